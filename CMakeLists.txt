@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.22)
+project(keel VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "A thin C library directly above the GPU driver")
+
+option(KEEL_HSA "Build the ROCr/HSA backend" ON)
+option(KEEL_CUDA "Build the CUDA Driver API backend" ON)
+option(KEEL_VERBS "Build libkeel-verbs, if libibverbs is found" ON)
+option(KEEL_BUILD_TOOLS "Build the keel command and the virtual GPU" ${PROJECT_IS_TOP_LEVEL})
+option(KEEL_BUILD_TESTS "Build the tests, if CMocka is found" ${PROJECT_IS_TOP_LEVEL})
+option(KEEL_WERROR "Treat warnings in the product's sources as errors" OFF)
+set(KEEL_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/tools/cmake")
+include(GNUInstallDirs)
+include(KeelFlags)
+include(KeelKernels OPTIONAL)
+
+foreach(directory common hsa cuda_drv tools/vgpu tools/cli tools/bench)
+  if(EXISTS "${PROJECT_SOURCE_DIR}/${directory}/CMakeLists.txt")
+    add_subdirectory(${directory})
+  endif()
+endforeach()
+
+if(KEEL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,14 @@
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+if(NOT CMOCKA_FOUND)
+  message(STATUS "CMocka was not found: no tests are built")
+  return()
+endif()
+
+include(KeelTests OPTIONAL)
+
+# The double comes last: it compiles every kernel source that the others have declared.
+foreach(directory support kernels vgpu unit conformance faults rdma fuzz cli examples cuda_double)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${directory}/CMakeLists.txt")
+    add_subdirectory(${directory})
+  endif()
+endforeach()
