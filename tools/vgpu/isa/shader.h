@@ -1,0 +1,127 @@
+/*
+ * The virtual GPU's shader engine: an interpreter of gfx90a machine code.
+ *
+ * The command processor starts a dispatch, runs it in bounded slices and destroys it. The engine
+ * starts no thread, never blocks and shares nothing between dispatches; one dispatch is used by
+ * one thread at a time. All memory but the LDS is reached through the caller's bus.
+ */
+#ifndef KEEL_VGPU_SHADER_H
+#define KEEL_VGPU_SHADER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define SHADER_PAGE_SIZE 4096U
+#define SHADER_LDS_SIZE  65536U
+
+/* An access has one path, one or both directions, and the instruction's cache policy bits. */
+enum shader_access {
+    SHADER_FETCH = 1 << 0,   /* instructions and the kernel descriptor */
+    SHADER_SCALAR = 1 << 1,  /* through the scalar cache: arguments, the packet, constants */
+    SHADER_VECTOR = 1 << 2,  /* flat, global and buffer instructions */
+    SHADER_PRIVATE = 1 << 3, /* scratch, which no other wave sees */
+
+    SHADER_READ = 1 << 4,
+    SHADER_WRITE = 1 << 5,
+    SHADER_ATOMIC = 1 << 6, /* comes with both READ and WRITE */
+
+    SHADER_GLC = 1 << 7, /* a load misses the L1 cache; an atomic returns the old value */
+    SHADER_SLC = 1 << 8,
+    SHADER_SCC = 1 << 9,
+};
+
+enum shader_cache_op {
+    SHADER_L1_INVALIDATE,     /* buffer_wbinvl1, buffer_wbinvl1_vol */
+    SHADER_L2_WRITE_BACK,     /* buffer_wbl2 */
+    SHADER_L2_INVALIDATE,     /* buffer_invl2 */
+    SHADER_SCALAR_INVALIDATE, /* s_dcache_inv, s_dcache_inv_vol */
+    SHADER_SCALAR_WRITE_BACK, /* s_dcache_wb, s_dcache_wb_vol */
+};
+
+struct shader_bus {
+    void *context;
+
+    /*
+     * Gives the host address of exactly the bytes about to be accessed, or NULL for a page fault.
+     * The range never crosses a page; adjacent lanes are merged into one call. The result must be
+     * congruent to `address` modulo 8, and is used only until the next call on this bus. Aligned
+     * accesses and atomics are made on it with the CPU's atomic instructions.
+     *
+     * Instructions are fetched a few words at a time, and cached until the dispatch ends.
+     */
+    void *(*translate)(void *context, uint64_t address, size_t size, unsigned access);
+
+    /* Optional: told of each cache instruction. */
+    void (*cache)(void *context, enum shader_cache_op op);
+
+    /* The GPU's clock, for s_memtime and s_memrealtime. */
+    uint64_t (*clock)(void *context);
+};
+
+struct shader_launch {
+    uint8_t packet[64];      /* a copy of the AQL kernel dispatch packet */
+    uint64_t packet_address; /* its slot, which the kernel may read until it ends */
+    uint64_t dispatch_id;
+    uint64_t queue_address; /* of the amd_queue_t */
+
+    /* The bases of the two 4 GiB windows in the flat address space. */
+    uint64_t lds_aperture;
+    uint64_t scratch_aperture;
+
+    /*
+     * Ignored if the packet asks for no private memory. Dispatches that overlap need different
+     * slots: this one uses `scratch_waves` of them, from `scratch_first_wave` on.
+     */
+    uint32_t scratch_descriptor[4]; /* amd_queue_t.scratch_resource_descriptor */
+    uint32_t scratch_wave_bytes;    /* compute_tmpring_size.WAVESIZE, times 1024 */
+    uint32_t scratch_first_wave;
+    uint32_t scratch_waves;
+
+    /* Waves that fit on the GPU at once. One workgroup always fits. */
+    uint32_t resident_waves;
+};
+
+enum shader_status {
+    SHADER_RUNNING, /* the slice ran out */
+    SHADER_WAITING, /* every wave sleeps, or polls memory that has not changed: call again later */
+    SHADER_DONE,
+    SHADER_FAULT,
+};
+
+enum shader_fault_kind {
+    SHADER_FAULT_MEMORY = 1,  /* the bus refused `address` */
+    SHADER_FAULT_VIOLATION,   /* a misaligned atomic, or an access beyond the LDS or scratch */
+    SHADER_FAULT_INSTRUCTION, /* illegal, or not implemented */
+    SHADER_FAULT_TRAP,        /* s_trap, as in __builtin_trap() */
+    SHADER_FAULT_LAUNCH,      /* the packet, the descriptor and the scratch do not fit together */
+    SHADER_FAULT_HOST_MEMORY, /* the interpreter itself ran out of memory */
+};
+
+struct shader_fault {
+    enum shader_fault_kind kind;
+    uint64_t pc;
+    uint64_t address; /* for MEMORY and VIOLATION */
+    unsigned access;  /* likewise: enum shader_access */
+    char message[256];
+};
+
+struct shader_dispatch;
+
+/*
+ * Reads the kernel descriptor and prepares the grid, but executes nothing. Both arguments are
+ * copied. On failure returns NULL and fills in `fault`.
+ */
+struct shader_dispatch *shader_start(const struct shader_launch *launch,
+                                     const struct shader_bus *bus, struct shader_fault *fault);
+
+/*
+ * Executes at most `budget` wave instructions; 10,000 take about a millisecond. After SHADER_FAULT,
+ * which fills in `fault`, and after SHADER_DONE the dispatch can only be destroyed.
+ */
+enum shader_status shader_run(struct shader_dispatch *dispatch, unsigned budget,
+                              struct shader_fault *fault);
+
+/* Abandons any waves that are left. Accepts NULL. */
+void shader_destroy(struct shader_dispatch *dispatch);
+
+#endif
