@@ -19,7 +19,22 @@ include(GNUInstallDirs)
 include(KeelFlags)
 include(KeelKernels OPTIONAL)
 
-foreach(directory common hsa cuda_drv tools/vgpu tools/cli tools/bench)
+# Every part of the library adds its sources here. A backend also adds the name of its table to
+# the target's KEEL_BACKENDS property.
+add_library(keel_objects OBJECT)
+target_include_directories(keel_objects PUBLIC include)
+target_link_libraries(keel_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(keel_objects PRIVATE -fno-semantic-interposition)
+keel_product(keel_objects)
+
+foreach(directory common hsa cuda_drv)
+  if(EXISTS "${PROJECT_SOURCE_DIR}/${directory}/CMakeLists.txt")
+    add_subdirectory(${directory})
+  endif()
+endforeach()
+include(KeelLibrary)
+
+foreach(directory tools/vgpu tools/cli tools/bench)
   if(EXISTS "${PROJECT_SOURCE_DIR}/${directory}/CMakeLists.txt")
     add_subdirectory(${directory})
   endif()

@@ -1,0 +1,56 @@
+/* A device handle: its settings and everything made from it. */
+#ifndef KEEL_COMMON_DEVICE_H
+#define KEEL_COMMON_DEVICE_H
+
+#include "backend.h"
+
+#define DEFAULT_GROWTH_SIZE (64 * MIB)
+
+struct trace;
+
+struct keel_device {
+    /* Fixed once open. */
+    struct gpu *gpu;
+    const struct backend *ops;
+    keel_config config;  /* with the defaults filled in */
+    struct trace *trace; /* NULL unless profiling */
+    uint32_t serial;     /* tells handles apart in traces */
+
+    _Atomic(keel_pool *) default_pools[KIND_COUNT]; /* made on first use; attached as children */
+    _Atomic(keel_stream *) default_stream;
+    _Atomic uint64_t reserved_bytes; /* of device memory */
+
+    /* Held while driver memory is created, mapped or granted, so that a new peer misses none. */
+    struct lock access_lock;
+    _Atomic gpu_set access; /* the GPUs that reach this handle's memory, its own included */
+    struct list spans;
+
+    /* Guards the rest. Taken before a stream's lock, and never held across a wait. */
+    struct lock lock;
+    struct list children[CHILD_RANKS];
+    struct list streams;
+    struct list idle_queues;
+    uint32_t stream_count, idle_queue_count;
+    struct list deferred;
+    struct list staging;
+};
+
+/* Keep the GPU open for something that can outlive the handle that made it. */
+keel_status gpu_retain(struct gpu *gpu);
+void gpu_release(struct gpu *gpu);
+
+/* The nearest region of a kind, or the reason why there is none. */
+keel_status region_of_kind(const keel_device *device, keel_mem_kind kind,
+                           const struct region **out);
+
+/* As above, for Keel's own use: disabled_kinds does not apply. */
+keel_status region_internal(const struct gpu *gpu, keel_mem_kind kind, const struct region **out);
+
+/* The region that the caller's keel_region_info describes. */
+keel_status region_of_info(const keel_device *device, const keel_region_info *info,
+                           const struct region **out);
+
+/* "COARSE" and so on. */
+const char *kind_name(keel_mem_kind kind);
+
+#endif

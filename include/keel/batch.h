@@ -1,0 +1,46 @@
+/* Batches: record steps once, submit them many times.
+ *
+ * On HSA a batch is prepared packets under one doorbell; on CUDA, a graph. One thread edits a
+ * batch at a time; any may submit it. Only the first step is sure to see what the CPU wrote
+ * while the batch was queued. */
+#ifndef KEEL_BATCH_H
+#define KEEL_BATCH_H
+
+#include <keel/stream.h>
+
+KEEL_BEGIN_DECLS
+
+/* flags must be 0. */
+KEEL_API keel_status keel_batch_create(keel_device *device, uint32_t flags, keel_batch **out);
+
+/* Never waits; submissions in flight still finish. */
+KEEL_API keel_status keel_batch_destroy(keel_batch *batch);
+
+/* Append a step, under the rules of the stream call of the same name, but with no pageable
+ * memory. Steps are numbered from 0; `step` may be NULL. */
+KEEL_API keel_status keel_batch_launch(keel_batch *batch, keel_kernel *kernel,
+                                       const keel_launch *launch, void *const *args,
+                                       uint32_t arg_count, uint32_t *step);
+KEEL_API keel_status keel_batch_copy(keel_batch *batch, void *dst, const void *src, size_t size,
+                                     uint32_t *step);
+KEEL_API keel_status keel_batch_fill(keel_batch *batch, void *dst, size_t size, const void *pattern,
+                                     size_t pattern_size, uint32_t *step);
+
+/* Ends recording, and prepares the batch for submission. Changes driver memory. */
+KEEL_API keel_status keel_batch_seal(keel_batch *batch);
+
+/* Edits affect later submissions only. `size` is the argument's exact size. A copy's arguments
+ * are dst, src and size; a fill's, dst and size. */
+KEEL_API keel_status keel_batch_set_arg(keel_batch *batch, uint32_t step, uint32_t index,
+                                        const void *value, size_t size);
+KEEL_API keel_status keel_batch_set_launch(keel_batch *batch, uint32_t step,
+                                           const keel_launch *launch);
+
+/* Queues a sealed batch, also while earlier submissions run. One that is longer than the stream's
+ * depth goes in as room appears; a KEEL_STREAM_NO_WAIT stream takes all of it or none. On CUDA,
+ * submissions of one batch run one after another, even on different streams. */
+KEEL_API keel_status keel_stream_submit(keel_stream *stream, keel_batch *batch);
+
+KEEL_END_DECLS
+
+#endif

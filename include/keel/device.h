@@ -1,0 +1,102 @@
+/* Listing and opening GPUs. */
+#ifndef KEEL_DEVICE_H
+#define KEEL_DEVICE_H
+
+#include <keel/status.h>
+
+KEEL_BEGIN_DECLS
+
+typedef enum keel_backend {
+    KEEL_BACKEND_ANY,
+    KEEL_BACKEND_HSA,
+    KEEL_BACKEND_CUDA
+} keel_backend;
+
+/* How the CPU waits. */
+typedef enum keel_wait_mode {
+    KEEL_WAIT_ADAPTIVE, /* spin for 50 us, then sleep */
+    KEEL_WAIT_SPIN,
+    KEEL_WAIT_SLEEP
+} keel_wait_mode;
+
+/* keel_config.flags */
+enum {
+    KEEL_CONFIG_NO_POOLS = 1,    /* keel_alloc and keel_free go straight to the driver */
+    KEEL_CONFIG_SYNCHRONOUS = 2, /* each stream operation finishes before its call returns */
+    KEEL_CONFIG_PROFILING = 4    /* keep a trace for keel_trace_write */
+};
+
+typedef struct keel_config {
+    size_t struct_size;
+    size_t pool_growth_size; /* for pools that name none; 64 MiB */
+    keel_backend backend;
+    uint32_t device_id;      /* index among that backend's devices, or among all (HSA's first) */
+    uint32_t disabled_kinds; /* 1u << keel_mem_kind; those then give KEEL_ERR_UNSUPPORTED */
+    uint32_t flags;
+    uint32_t max_streams; /* 16, the default stream included; at most 1024 */
+    keel_wait_mode wait_mode;
+} keel_config;
+
+/* keel_device_info.caps */
+enum {
+    KEEL_CAP_RAW_QUEUE = 1,  /* keel/hsa.h */
+    KEEL_CAP_PRIORITIES = 2, /* streams of other than normal priority */
+    KEEL_CAP_REMAP = 4,      /* KEEL_POOL_REMAP */
+    KEEL_CAP_DMABUF = 8,     /* KEEL_ROUTE_DMABUF */
+    KEEL_CAP_PEERMEM = 16,   /* KEEL_ROUTE_PEERMEM */
+    KEEL_CAP_IPC = 32,       /* keel/ipc.h */
+    KEEL_CAP_VALUE_OPS = 64  /* keel_stream_write_value and keel_stream_wait_value */
+};
+
+typedef struct keel_device_info {
+    size_t struct_size;
+    char name[64];
+    char arch[64];        /* "gfx90a:sramecc+:xnack-", "sm_90" */
+    char pci_address[16]; /* "0000:c1:00.0" */
+    uint8_t uuid[16];     /* zero if the GPU has none */
+    uint64_t memory_size;
+    uint64_t caps;
+    keel_backend backend;
+    int32_t numa_node; /* the nearest, or -1 */
+    uint32_t compute_units, wave_size, max_block_size, max_shared_bytes;
+} keel_device_info;
+
+/* Listing loads the driver, but creates no context or queue. With no GPU the count is 0, the
+ * status is KEEL_OK and keel_last_error() says why. */
+KEEL_API keel_status keel_device_count(keel_backend backend, uint32_t *count);
+KEEL_API keel_status keel_device_describe(keel_backend backend, uint32_t device_id,
+                                          keel_device_info *info);
+
+/* Each open gives an independent handle, so two libraries can share a GPU. On CUDA it retains
+ * the primary context; no Keel call changes the caller's current context. */
+KEEL_API keel_status keel_device_open(const keel_config *config, keel_device **out);
+
+/* Closes the handle's channels and waits for its streams, then releases everything made from
+ * it. KEEL_ERR_BUSY while a registration of its memory is in use. Changes driver memory. */
+KEEL_API keel_status keel_device_close(keel_device *device);
+
+KEEL_API keel_status keel_device_get_info(keel_device *device, keel_device_info *info);
+
+/* Device memory: what this handle holds, and what the driver has left (UINT64_MAX if it cannot
+ * say). Either pointer may be NULL. */
+KEEL_API keel_status keel_device_memory(keel_device *device, uint64_t *reserved_bytes,
+                                        uint64_t *free_bytes);
+
+/* keel_stream_sync on every stream of this handle. Raw queues are not covered. */
+KEEL_API keel_status keel_device_sync(keel_device *device, uint64_t timeout_ns);
+
+/* Lets `device` reach `peer`'s pools, present and future, until `peer` is closed.
+ * KEEL_ERR_UNSUPPORTED if the two have no link. Changes driver memory. */
+KEEL_API keel_status keel_device_enable_peer(keel_device *device, keel_device *peer);
+
+/* The hsa_agent_t handle or the CUcontext; 0 on failure. */
+KEEL_API uint64_t keel_device_native(keel_device *device);
+
+/* Writes the operations that have finished so far as Chrome trace JSON, which Perfetto opens.
+ * Needs KEEL_CONFIG_PROFILING, or KEEL_TRACE in the environment. Replaces `path` only once the
+ * whole file is written. */
+KEEL_API keel_status keel_trace_write(keel_device *device, const char *path);
+
+KEEL_END_DECLS
+
+#endif

@@ -1,0 +1,83 @@
+/* Memory pools: constant-time best fit, with the bookkeeping outside the memory. */
+#ifndef KEEL_POOL_H
+#define KEEL_POOL_H
+
+#include <keel/memory.h>
+
+KEEL_BEGIN_DECLS
+
+/* Where a pool's chunks come from, when not from a region. Keel never touches them, and calls
+ * these functions with no lock held. The struct is copied; `ctx` must outlive the pool. */
+typedef struct keel_source {
+    size_t struct_size;
+    void *ctx;
+    keel_status (*acquire)(void *ctx, size_t size, size_t alignment, void **base);
+    void (*release)(void *ctx, void *base, size_t size);
+} keel_source;
+
+/* keel_pool_opts.flags */
+enum {
+    KEEL_POOL_SHAREABLE = 1, /* may be pinned or exported; a peer then reaches the whole chunk */
+    KEEL_POOL_REMAP = 2,     /* one address range; idle pages are mapped where they are needed */
+    KEEL_POOL_KEEP = 4       /* idle chunks go back only on trim or to avoid failing */
+};
+
+typedef struct keel_pool_opts {
+    size_t struct_size;
+    keel_mem_kind kind;
+    uint32_t flags;
+    size_t max_size;                /* cap on reserved bytes; 0 for none */
+    size_t initial_size;            /* reserved at creation */
+    size_t growth_size;             /* the least that the pool grows by; the device's setting */
+    size_t alignment;               /* of every block, a power of two; 256 */
+    const keel_region_info *region; /* this very region, instead of `kind` */
+    const keel_source *source;      /* instead of any region; the device may then be NULL */
+    /* Called with no lock held before an allocation fails, which is then tried once more. */
+    void (*on_exhausted)(void *ctx, keel_pool *pool, size_t size);
+    void *ctx;
+} keel_pool_opts;
+
+/* Exact when no other call on the pool is running. */
+typedef struct keel_pool_stats {
+    size_t struct_size;
+    uint64_t used_bytes, reserved_bytes, peak_used_bytes, peak_reserved_bytes;
+    uint64_t largest_free_bytes, live_blocks, allocs, frees;
+    uint64_t source_calls, remapped_bytes;
+} keel_pool_stats;
+
+/* The pool lasts until it is destroyed or its device is closed. Changes driver memory if it has
+ * an initial size. */
+KEEL_API keel_status keel_pool_create(keel_device *device, const keel_pool_opts *opts,
+                                      keel_pool **out);
+
+/* Releases live blocks too. KEEL_ERR_BUSY while any of its memory is pinned, exported or under a
+ * registration in use; idle registrations are dropped. Changes driver memory. */
+KEEL_API keel_status keel_pool_destroy(keel_pool *pool);
+
+/* The pool behind keel_alloc. The device owns it. */
+KEEL_API keel_status keel_pool_default(keel_device *device, keel_mem_kind kind, keel_pool **out);
+
+/* Never returns a block whose stream-ordered free is still pending. Size 0 gives NULL and
+ * KEEL_OK. Changes driver memory if the pool must grow. */
+KEEL_API keel_status keel_pool_alloc(keel_pool *pool, size_t size, void **out);
+KEEL_API keel_status keel_pool_alloc_aligned(keel_pool *pool, size_t size, size_t alignment,
+                                             void **out);
+
+/* Never waits: the caller promises that no queued work still uses the block. */
+KEEL_API keel_status keel_pool_free(keel_pool *pool, void *ptr);
+
+/* Stream-ordered. The block is usable by, or stays valid for, work queued on `stream` after the
+ * allocation, or before the free. Neither call waits for a stream. */
+KEEL_API keel_status keel_pool_alloc_async(keel_pool *pool, size_t size, keel_stream *stream,
+                                           void **out);
+KEEL_API keel_status keel_pool_free_async(keel_pool *pool, void *ptr, keel_stream *stream);
+
+/* Gives idle memory back for as long as `keep_bytes` stay reserved. Memory that is live, pinned
+ * or behind a pending free stays. Changes driver memory. */
+KEEL_API keel_status keel_pool_trim(keel_pool *pool, size_t keep_bytes);
+
+KEEL_API keel_status keel_pool_get_stats(keel_pool *pool, keel_pool_stats *stats);
+
+KEEL_END_DECLS
+
+#endif

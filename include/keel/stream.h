@@ -1,0 +1,99 @@
+/* Streams: ordered work on one hardware queue.
+ *
+ * An operation sees the results of those before it, and what the CPU wrote before queueing it.
+ * The CPU sees results once a query, sync, event, callback or written value has reported them.
+ * A call that queues work waits only if the stream is full. */
+#ifndef KEEL_STREAM_H
+#define KEEL_STREAM_H
+
+#include <keel/status.h>
+
+KEEL_BEGIN_DECLS
+
+typedef enum keel_priority {
+    KEEL_PRIORITY_LOW = -1,
+    KEEL_PRIORITY_NORMAL,
+    KEEL_PRIORITY_HIGH
+} keel_priority;
+
+/* keel_stream_opts.flags */
+enum {
+    KEEL_STREAM_NO_WAIT = 1 /* a full stream gives KEEL_NOT_READY */
+};
+
+typedef struct keel_stream_opts {
+    size_t struct_size;
+    keel_priority priority;
+    /* Operations in flight before a call waits for room: 4096, and at most 32768. A stream may
+     * be full sooner: with very large arguments, or on CUDA, whose own queue is shorter. */
+    uint32_t depth;
+    uint32_t flags;
+    uint32_t reserved;
+} keel_stream_opts;
+
+/* keel_launch.flags; both weaken the safe default */
+enum {
+    /* May start before the previous launch ends, but not across a block's reuse. */
+    KEEL_LAUNCH_OVERLAP = 1,
+    /* Reads nothing that the CPU, a peer or a NIC wrote. */
+    KEEL_LAUNCH_DEVICE_INPUTS = 2
+};
+
+typedef struct keel_launch {
+    uint32_t grid[3];      /* in blocks; 0 in y or z means 1 */
+    uint32_t block[3];     /* in threads; likewise */
+    uint32_t shared_bytes; /* dynamic shared memory */
+    uint32_t flags;
+    uint32_t reserved[8]; /* zero */
+} keel_launch;
+
+/* KEEL_ERR_LIMIT past the device's max_streams. Changes driver memory, unless an earlier
+ * stream's queue can be reused. */
+KEEL_API keel_status keel_stream_create(keel_device *device, const keel_stream_opts *opts,
+                                        keel_stream **out);
+
+/* Wraps a CUstream without owning it; NULL is CUDA's legacy default stream.
+ * KEEL_ERR_UNSUPPORTED on HSA. */
+KEEL_API keel_status keel_stream_adopt(keel_device *device, void *native, keel_stream **out);
+
+/* Waits for its own work only. Events recorded on it stay valid. */
+KEEL_API keel_status keel_stream_destroy(keel_stream *stream);
+
+/* A stream that the device owns, made on first use. It orders with no other. */
+KEEL_API keel_status keel_stream_default(keel_device *device, keel_stream **out);
+
+/* The hsa_queue_t * or CUstream. Work put there between Keel calls (AQL packets with the barrier
+ * bit) is ordered, and covered by query, sync, record and stream-ordered frees. */
+KEEL_API void *keel_stream_native(keel_stream *stream);
+
+/* KEEL_OK if all the work has finished and the CPU can see its results, else KEEL_NOT_READY. */
+KEEL_API keel_status keel_stream_query(keel_stream *stream);
+
+/* Waits for the work queued before the call. Other threads may go on queueing. */
+KEEL_API keel_status keel_stream_sync(keel_stream *stream, uint64_t timeout_ns);
+
+/* args[i] points at argument i, which is copied before the call returns. The kernel and the
+ * stream come from the same device handle. */
+KEEL_API keel_status keel_stream_launch(keel_stream *stream, keel_kernel *kernel,
+                                        const keel_launch *launch, void *const *args,
+                                        uint32_t arg_count);
+
+/* Any direction; the ranges must not overlap. With pageable memory the call waits for the stream,
+ * and returns once that buffer has been read or written; the first such call changes driver
+ * memory. Other buffers must stay valid until the copy has run. */
+KEEL_API keel_status keel_stream_copy(keel_stream *stream, void *dst, const void *src, size_t size);
+
+/* pattern_size is 1, 2, 4 or 8, and divides both the address and the size. The pattern is copied.
+ * Takes no pageable memory. */
+KEEL_API keel_status keel_stream_fill(keel_stream *stream, void *dst, size_t size,
+                                      const void *pattern, size_t pattern_size);
+
+/* Runs fn once on a Keel thread, in stream order, even after a fault (which `status` reports).
+ * Later work waits for fn to return, and sees what it wrote. Each stream has its own such thread.
+ * fn may call Keel, but not wait for its own stream. */
+KEEL_API keel_status keel_stream_call(keel_stream *stream,
+                                      void (*fn)(void *ctx, keel_status status), void *ctx);
+
+KEEL_END_DECLS
+
+#endif
