@@ -1,0 +1,1 @@
+target_sources(keel_objects PRIVATE hold.c range_tree.c)
