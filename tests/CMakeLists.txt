@@ -4,11 +4,17 @@ if(NOT CMOCKA_FOUND)
   return()
 endif()
 
-include(KeelTests OPTIONAL)
+include(KeelTests)
 
 # The double comes last: it compiles every kernel source that the others have declared.
 foreach(directory support kernels vgpu unit conformance faults rdma fuzz cli examples cuda_double)
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${directory}/CMakeLists.txt")
     add_subdirectory(${directory})
+  endif()
+endforeach()
+
+foreach(stand_in keel_vgpu keel_cuda_double)
+  if(TARGET ${stand_in})
+    add_dependencies(keel_stand_ins ${stand_in})
   endif()
 endforeach()

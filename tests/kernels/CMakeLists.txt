@@ -1,0 +1,1 @@
+keel_add_kernels(conformance SOURCE conformance.cl FORMATS bundle compressed code_objects ptx)

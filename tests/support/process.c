@@ -1,0 +1,190 @@
+/* Paths, files, clocks, threads and child processes. What returns a path or a file's contents is
+ * for the main thread only. */
+#include "support.h"
+
+#include <dirent.h>
+#include <ftw.h>
+#include <limits.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+const char *test_platform(void)
+{
+    const char *platform = getenv("KEEL_TEST_PLATFORM");
+    return platform ? platform : "host";
+}
+
+bool on_stand_in(void)
+{
+    return strcmp(test_platform(), "host") != 0;
+}
+
+static void own_path(char path[PATH_MAX])
+{
+    assert_non_null(realpath("/proc/self/exe", path));
+}
+
+/* The build folder is the nearest one above the program that holds tests/on. */
+const char *build_path(const char *format, ...)
+{
+    static char path[2 * PATH_MAX];
+    char folder[PATH_MAX];
+    own_path(folder);
+    do {
+        char *slash = strrchr(folder, '/');
+        assert_non_null(slash);
+        *slash = '\0';
+        snprintf(path, sizeof path, "%s/tests/on", folder);
+    } while (access(path, F_OK));
+
+    int length = snprintf(path, sizeof path, "%s/", folder);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(path + length, sizeof path - length, format, args);
+    va_end(args);
+    return path;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+static char *temporary_folder;
+
+static void remove_temporary_folder(void *folder)
+{
+    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    free(folder);
+    temporary_folder = NULL;
+}
+
+const char *temporary_path(const char *name)
+{
+    if (!temporary_folder) {
+        const char *parent = getenv("TMPDIR");
+        assert_true(asprintf(&temporary_folder, "%s/keel-test-XXXXXX", parent ? parent : "/tmp") >
+                    0);
+        assert_non_null(mkdtemp(temporary_folder));
+        test_defer(remove_temporary_folder, temporary_folder);
+    }
+    char *path;
+    assert_true(asprintf(&path, "%s/%s", temporary_folder, name) > 0);
+    test_defer(free, path);
+    return path;
+}
+
+void *read_file(const char *path, size_t *size)
+{
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return NULL;
+    struct stat status;
+    assert_int_equal(fstat(fileno(file), &status), 0);
+    char *contents = calloc(1, status.st_size + 1);
+    assert_non_null(contents);
+    test_defer(free, contents);
+    assert_int_equal(fread(contents, 1, status.st_size, file), status.st_size);
+    fclose(file);
+    if (size)
+        *size = status.st_size;
+    return contents;
+}
+
+static bool is_changed(const char *entry, const char *const *changes)
+{
+    size_t length = strcspn(entry, "=");
+    for (; *changes; changes++)
+        if (strcspn(*changes, "=") == length && !strncmp(entry, *changes, length))
+            return true;
+    return false;
+}
+
+int run_case_alone(const char *name, const char *const *environment)
+{
+    const char *variables[1024];
+    size_t count = 0;
+    for (const char *const *change = environment; *change; change++)
+        if (strchr(*change, '='))
+            variables[count++] = *change;
+    for (char **entry = environ; *entry && count < COUNT_OF(variables) - 1; entry++)
+        if (!is_changed(*entry, environment))
+            variables[count++] = *entry;
+    variables[count] = NULL;
+
+    char program[PATH_MAX];
+    own_path(program);
+    const char *argv[] = {program, "--alone", name, NULL};
+    pid_t child;
+    int status;
+    assert_int_equal(posix_spawn(&child, program, NULL, NULL, (char **)argv, (char **)variables),
+                     0);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+uint64_t now_ns(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t process_cpu_ns(void)
+{
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+uint64_t thread_cpu_ns(void)
+{
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
+void sleep_ns(uint64_t ns)
+{
+    struct timespec left = {(time_t)(ns / SECOND), (long)(ns % SECOND)};
+    while (nanosleep(&left, &left))
+        continue;
+}
+
+unsigned open_descriptors(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    assert_non_null(folder);
+    unsigned entries = 0;
+    while (readdir(folder))
+        entries++;
+    closedir(folder);
+    return entries - 3; /* ".", ".." and the folder's own */
+}
+
+size_t resident_bytes(void)
+{
+    char line[128] = "";
+    FILE *file = fopen("/proc/self/statm", "re");
+    assert_non_null(file);
+    assert_non_null(fgets(line, sizeof line, file));
+    fclose(file);
+    return strtoull(line + strcspn(line, " "), NULL, 10) * sysconf(_SC_PAGESIZE);
+}
+
+pthread_t start_thread(void *(*run)(void *ctx), void *ctx)
+{
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, run, ctx), 0);
+    return thread;
+}
+
+void join_thread(pthread_t thread)
+{
+    assert_int_equal(pthread_join(thread, NULL), 0);
+}

@@ -1,0 +1,2 @@
+# Tests of single parts, which need no GPU and no stand-in.
+keel_unit_test(unit_support SOURCES support.c)
