@@ -1,1 +1,1 @@
-target_sources(keel_objects PRIVATE hold.c range_tree.c)
+target_sources(keel_objects PRIVATE hold.c range_tree.c source.c)
