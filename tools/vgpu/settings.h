@@ -13,7 +13,7 @@
 
 /* Number of GPUs, 0 to 8. Default: 1. */
 #define VGPU_ENV_GPUS "KEEL_VGPU_GPUS"
-/* Device memory of each GPU, in bytes or with a K, M or G suffix. Default: 16G. */
+/* Device memory of each GPU, 16M to 1024G, in bytes or with a K, M or G suffix. Default: 16G. */
 #define VGPU_ENV_MEMORY "KEEL_VGPU_MEMORY"
 /* Switch: the CPU cannot reach device memory, and PCIe peers cannot reach each other's. */
 #define VGPU_ENV_SMALL_BAR "KEEL_VGPU_SMALL_BAR"
@@ -26,7 +26,7 @@
 #define VGPU_ENV_TARGET "KEEL_VGPU_TARGET"
 /* Interrupt events that a process may hold, 1 to 4096. Default: 4096. */
 #define VGPU_ENV_EVENTS "KEEL_VGPU_EVENTS"
-/* Compute queues that a process may hold on one GPU, ROCr's own included. Default: 128. */
+/* Compute queues that a process may hold on one GPU, ROCr's included, 1 to 224. Default: 128. */
 #define VGPU_ENV_QUEUES "KEEL_VGPU_QUEUES"
 /* The driver's interface version, 1.11 to 1.17; older ones lack calls. Default: 1.17. */
 #define VGPU_ENV_KFD_VERSION "KEEL_VGPU_KFD_VERSION"
@@ -38,6 +38,8 @@
 #define VGPU_ENV_NO_ATOMICS "KEEL_VGPU_NO_ATOMICS"
 /* Switch: the driver lacks the IPC calls of AMD's own kernel module, as mainline Linux does. */
 #define VGPU_ENV_NO_LEGACY_IPC "KEEL_VGPU_NO_LEGACY_IPC"
+/* Switch: the driver does not announce peer memory for RDMA, as in mainline Linux. */
+#define VGPU_ENV_NO_PEER_MEMORY "KEEL_VGPU_NO_PEER_MEMORY"
 /* "kfd" denies access to /dev/kfd and "render" to the render nodes. Default: neither. */
 #define VGPU_ENV_DENY "KEEL_VGPU_DENY"
 

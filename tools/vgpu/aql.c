@@ -1,0 +1,262 @@
+/*
+ * A compute queue's command processor, run by the processor thread under the device lock.
+ *
+ * Packets are launched in order. A dispatch gives its slot back at its launch and then runs beside
+ * later packets, unless they have the barrier bit. Any other packet stays at the head of the ring
+ * until it is complete, and nothing is launched past it.
+ */
+#include "config.h"
+#include "dispatch.h"
+#include "firmware.h"
+#include "ring.h"
+
+#define MAX_RUNNING 8U
+
+/* How much one step does before the other queues get their turn. */
+#define STEP_ROUNDS 8U
+
+struct aql_queue {
+    struct queue base;
+    struct ring ring;
+
+    struct dispatch dispatches[MAX_RUNNING];
+    struct dispatch *running[MAX_RUNNING]; /* oldest first */
+    unsigned running_count;
+    const struct dispatch *slot_holder;  /* a dispatch that is still at the head of the ring */
+    const struct dispatch *scratch_user; /* the queue's scratch serves one dispatch at a time */
+    bool awaits_runtime;
+
+    /* Of the barrier at the head. */
+    uint64_t barrier_start_tick;
+    unsigned dependencies_met;
+};
+
+/* A dependency that was once seen at zero stays met, whatever becomes of its signal. */
+static bool dependencies_are_met(struct aql_queue *queue, const struct aql_packet *packet)
+{
+    unsigned named = 0;
+    for (unsigned i = 0; i < AQL_DEPENDENCIES; i++) {
+        if (!packet->dependencies[i])
+            continue;
+        named |= 1U << i;
+        int64_t value;
+        if (!(queue->dependencies_met >> i & 1) &&
+            firmware_load_signal(&queue->base, packet->dependencies[i], &value) && value == 0)
+            queue->dependencies_met |= 1U << i;
+    }
+    if (aql_type(packet->header) == AQL_BARRIER_OR)
+        return queue->dependencies_met != 0;
+    return queue->dependencies_met == named;
+}
+
+static bool comparison_holds(struct queue *queue, const struct aql_packet *packet)
+{
+    int64_t value;
+    if (!packet->compare.signal)
+        return true;
+    if (!firmware_load_signal(queue, packet->compare.signal, &value))
+        return false;
+    value &= packet->compare.mask;
+
+    switch (packet->compare.condition) {
+    case AQL_EQUAL:
+        return value == packet->compare.value;
+    case AQL_NOT_EQUAL:
+        return value != packet->compare.value;
+    case AQL_LESS:
+        return value < packet->compare.value;
+    case AQL_GREATER_OR_EQUAL:
+        return value >= packet->compare.value;
+    default:
+        firmware_fail(queue, QUEUE_BAD_FORMAT, "a barrier has the unknown condition %u",
+                      packet->compare.condition);
+        return false;
+    }
+}
+
+/* Only the firmware of gfx90a and the gfx94x family has the packet. */
+static bool is_known_comparison(const struct aql_packet *packet)
+{
+    unsigned target = config_get()->target;
+    return aql_is_vendor(packet, AQL_FORMAT_BARRIER_VALUE) &&
+           (target == 90010 || target / 100 == 904);
+}
+
+static bool barrier_has_passed(struct aql_queue *queue, const struct aql_packet *packet)
+{
+    enum aql_type type = aql_type(packet->header);
+    if (type == AQL_BARRIER_AND || type == AQL_BARRIER_OR)
+        return dependencies_are_met(queue, packet);
+    if (is_known_comparison(packet))
+        return comparison_holds(&queue->base, packet);
+    if (aql_is_vendor(packet, AQL_FORMAT_PM4)) {
+        /* ROCr sends these after loading code, to write back and invalidate every cache. */
+        cache_release(queue->base.gpu, SCOPE_SYSTEM);
+        cache_acquire(queue->base.gpu, SCOPE_SYSTEM);
+        return true;
+    }
+    firmware_fail(&queue->base, QUEUE_BAD_FORMAT, "a packet has the unknown type %u and format %u",
+                  type, packet->setup & 0xff);
+    return false;
+}
+
+/* A barrier's fences both follow its wait. */
+static bool process_barrier(struct aql_queue *queue, const struct aql_packet *packet)
+{
+    if (!queue->barrier_start_tick)
+        queue->barrier_start_tick = gpu_ticks();
+    if (!barrier_has_passed(queue, packet))
+        return false;
+
+    cache_acquire(queue->base.gpu, aql_acquire_scope(packet->header));
+    cache_release(queue->base.gpu, aql_release_scope(packet->header));
+    ring_advance(&queue->ring);
+    firmware_complete(&queue->base, packet->completion, queue->barrier_start_tick);
+    queue->barrier_start_tick = 0;
+    queue->dependencies_met = 0;
+    return true;
+}
+
+static void ask_runtime(struct aql_queue *queue, enum queue_request request)
+{
+    firmware_request(&queue->base, request);
+    queue->awaits_runtime = true;
+}
+
+/* The runtime sizes new scratch from the packet at the read index, and frees the old. */
+static bool scratch_is_ready(struct aql_queue *queue, const struct aql_packet *packet)
+{
+    const struct amd_queue *shared = firmware_queue(&queue->base);
+    if (!shared || queue->scratch_user)
+        return false;
+    if (dispatch_has_scratch(shared, packet))
+        return true;
+    ask_runtime(queue, QUEUE_GROW_SCRATCH);
+    return false;
+}
+
+/* Some kernels start late, and later still when a producer is waiting to use their slot. */
+static uint64_t choose_start_time(struct aql_queue *queue)
+{
+    struct dice *dice = &queue->base.dice;
+    if (ring_is_crowded(&queue->ring) && dice_one_in(dice, 256))
+        return now_ns() + 2 * MILLISECOND;
+    bool is_last = queue->ring.head == queue->ring.copied;
+    if (dice_one_in(dice, is_last ? 4 : 64))
+        return now_ns() + dice_roll(dice, 200 * MICROSECOND);
+    return 0;
+}
+
+static bool launch_dispatch(struct aql_queue *queue, const struct aql_packet *packet)
+{
+    bool uses_scratch = packet->dispatch.private_bytes != 0;
+    if (queue->running_count == MAX_RUNNING || !dispatch_validate(&queue->base, packet) ||
+        (uses_scratch && !scratch_is_ready(queue, packet)))
+        return false;
+
+    struct dispatch *dispatch = queue->dispatches;
+    while (dispatch->queue)
+        dispatch++;
+    dispatch_open(dispatch, &queue->base, packet, queue->ring.head);
+    queue->running[queue->running_count++] = dispatch;
+    if (uses_scratch)
+        queue->scratch_user = dispatch;
+
+    /* ROCr reuses its own kernels' arguments with their slots, trusting them to be read at once. */
+    if (ring_is_runtime_kernel(&queue->ring, packet))
+        queue->slot_holder = dispatch;
+    else
+        ring_advance(&queue->ring);
+    if (config_get()->strict)
+        dispatch->not_before = choose_start_time(queue);
+    return true;
+}
+
+static bool launch_next(struct aql_queue *queue)
+{
+    if (queue->awaits_runtime && !firmware_is_served(&queue->base))
+        return false;
+    queue->awaits_runtime = false;
+
+    struct aql_packet packet;
+    if (queue->slot_holder || !ring_peek(&queue->ring, &packet) ||
+        (aql_has_barrier_bit(packet.header) && queue->running_count))
+        return false;
+    return aql_type(packet.header) == AQL_DISPATCH ? launch_dispatch(queue, &packet)
+                                                   : process_barrier(queue, &packet);
+}
+
+static void release_scratch(struct aql_queue *queue)
+{
+    const struct amd_queue *shared = firmware_queue(&queue->base);
+    if (shared && shared->properties & AMD_QUEUE_USE_SCRATCH_ONCE)
+        ask_runtime(queue, QUEUE_TAKE_BACK_SCRATCH);
+    queue->scratch_user = NULL;
+}
+
+static void finish(struct aql_queue *queue, unsigned position)
+{
+    struct dispatch *dispatch = queue->running[position];
+    for (queue->running_count--; position < queue->running_count; position++)
+        queue->running[position] = queue->running[position + 1];
+
+    if (queue->scratch_user == dispatch)
+        release_scratch(queue);
+    if (queue->slot_holder == dispatch) {
+        ring_advance(&queue->ring);
+        queue->slot_holder = NULL;
+    }
+    uint64_t completion = dispatch->packet.completion, start_tick = dispatch->start_tick;
+    dispatch_close(dispatch);
+    firmware_complete(&queue->base, completion, start_tick);
+}
+
+/* Gives each dispatch a slice, until one finishes: the oldest first, or in strict mode any. */
+static bool run_dispatches(struct aql_queue *queue)
+{
+    unsigned count = queue->running_count;
+    unsigned first =
+        count > 1 && config_get()->strict ? (unsigned)dice_roll(&queue->base.dice, count) : 0;
+    bool progress = false;
+    for (unsigned i = 0; i < count && queue_is_alive(&queue->base); i++) {
+        unsigned position = (first + i) % count;
+        enum dispatch_state state = dispatch_run(queue->running[position]);
+        if (state == DISPATCH_FINISHED) {
+            finish(queue, position);
+            return true;
+        }
+        progress |= state == DISPATCH_ADVANCED;
+    }
+    return progress;
+}
+
+static bool aql_step(struct queue *base)
+{
+    struct aql_queue *queue = (struct aql_queue *)base;
+    bool progress = ring_poll(&queue->ring);
+    for (unsigned i = 0; i < STEP_ROUNDS && queue_is_alive(base) && launch_next(queue); i++)
+        progress = true;
+    return run_dispatches(queue) || progress;
+}
+
+static int aql_open(struct queue *base)
+{
+    return ring_open(&((struct aql_queue *)base)->ring, base);
+}
+
+/* Destroying a queue abandons its kernels, and completes none of its signals. */
+static void aql_close(struct queue *base)
+{
+    struct aql_queue *queue = (struct aql_queue *)base;
+    for (unsigned i = 0; i < queue->running_count; i++)
+        dispatch_close(queue->running[i]);
+    ring_close(&queue->ring);
+}
+
+const struct engine aql_engine = {
+    .name = "a command processor",
+    .queue_size = sizeof(struct aql_queue),
+    .open = aql_open,
+    .close = aql_close,
+    .step = aql_step,
+};

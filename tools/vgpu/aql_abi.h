@@ -1,0 +1,117 @@
+/* What a command processor shares with the runtime: AQL packets, the queue and the signal. */
+#ifndef KEEL_VGPU_AQL_ABI_H
+#define KEEL_VGPU_AQL_ABI_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum aql_type {
+    AQL_VENDOR = 0,
+    AQL_INVALID = 1,
+    AQL_DISPATCH = 2,
+    AQL_BARRIER_AND = 3,
+    AQL_BARRIER_OR = 5,
+};
+
+enum aql_vendor_format {
+    AQL_FORMAT_PM4 = 1,
+    AQL_FORMAT_BARRIER_VALUE = 2
+};
+
+enum aql_condition {
+    AQL_EQUAL,
+    AQL_NOT_EQUAL,
+    AQL_LESS,
+    AQL_GREATER_OR_EQUAL
+};
+
+enum scope {
+    SCOPE_NONE,
+    SCOPE_AGENT,
+    SCOPE_SYSTEM
+};
+
+#define AQL_DEPENDENCIES 5U
+
+struct aql_packet {
+    uint16_t header;
+    uint16_t setup; /* a dispatch's dimensions, or a vendor packet's format */
+    uint16_t group[2];
+    union {
+        struct {
+            uint16_t group_z, reserved0;
+            uint32_t grid[3];
+            uint32_t private_bytes, lds_bytes;
+            uint64_t kernel, arguments, reserved1;
+        } dispatch;
+        uint64_t dependencies[AQL_DEPENDENCIES];
+        struct {
+            uint64_t signal;
+            int64_t value, mask;
+            uint32_t condition;
+        } compare;
+    };
+    uint64_t completion;
+};
+
+static inline enum aql_type aql_type(uint16_t header)
+{
+    return (enum aql_type)(header & 0xff);
+}
+
+static inline bool aql_has_barrier_bit(uint16_t header)
+{
+    return header >> 8 & 1;
+}
+
+static inline enum scope aql_acquire_scope(uint16_t header)
+{
+    return (enum scope)(header >> 9 & 3);
+}
+
+static inline enum scope aql_release_scope(uint16_t header)
+{
+    return (enum scope)(header >> 11 & 3);
+}
+
+static inline bool aql_is_vendor(const struct aql_packet *packet, enum aql_vendor_format format)
+{
+    return aql_type(packet->header) == AQL_VENDOR && (packet->setup & 0xff) == format;
+}
+
+#define AMD_QUEUE_PROFILING        (1U << 3)
+#define AMD_QUEUE_USE_SCRATCH_ONCE (1U << 4)
+
+/* The start of amd_queue_t. */
+struct amd_queue {
+    uint8_t hsa_queue[56];
+    _Atomic uint64_t write_index;
+    uint8_t unused0[64];
+    _Atomic uint64_t read_index;
+    uint32_t read_index_offset;
+    uint32_t scratch_ring; /* COMPUTE_TMPRING_SIZE: waves in bits 0-11, KiB each in bits 12-24 */
+    uint32_t scratch_descriptor[4];
+    uint8_t unused1[20];
+    _Atomic uint32_t properties;
+    uint64_t unused2;
+    uint64_t inactive_signal;
+};
+
+/* The start of amd_signal_t, at which a signal's handle points. */
+struct amd_signal {
+    int64_t kind;
+    _Atomic int64_t value;
+    uint64_t mailbox;
+    uint32_t event_id, reserved;
+    uint64_t start_tick, end_tick;
+};
+
+/* Where a kernel descriptor holds the size of the arguments. */
+#define KERNEL_ARGUMENT_BYTES_OFFSET 8U
+
+_Static_assert(sizeof(struct aql_packet) == 64, "an AQL packet");
+_Static_assert(offsetof(struct amd_queue, inactive_signal) == 192, "amd_queue_t");
+
+#endif

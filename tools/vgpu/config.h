@@ -1,0 +1,45 @@
+/* The settings of settings.h, parsed. They never change once read, so any thread may use them. */
+#ifndef KEEL_VGPU_CONFIG_H
+#define KEEL_VGPU_CONFIG_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define MAX_GPUS           8U
+#define MAX_SIGNAL_EVENTS  4096U
+#define MAX_COMPUTE_QUEUES 224U
+
+enum denied {
+    DENIED_NOTHING,
+    DENIED_KFD,
+    DENIED_RENDER
+};
+
+struct config {
+    unsigned gpus;
+    uint64_t memory;
+    bool small_bar;
+    bool fine_grained;
+    bool strict;
+    uint64_t seed;
+
+    unsigned target; /* as the driver writes it: 90010 for gfx90a */
+    unsigned events;
+    unsigned queues;
+    unsigned kfd_minor;
+    bool svm;
+    bool debugger;
+    bool no_atomics;
+    bool no_legacy_ipc;
+    bool no_peer_memory;
+    enum denied denied;
+};
+
+/* Reads the environment. On a bad value, returns false and says why in `error`. */
+bool config_parse(struct config *config, char *error, size_t capacity);
+
+/* The settings of this process. The first call reads them, and ends the process if one is bad. */
+const struct config *config_get(void);
+
+#endif

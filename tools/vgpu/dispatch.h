@@ -1,0 +1,51 @@
+/*
+ * One kernel dispatch, from its launch to its end: it joins the shader engine to the page tables
+ * and caches. The caller holds the device lock.
+ */
+#ifndef KEEL_VGPU_DISPATCH_H
+#define KEEL_VGPU_DISPATCH_H
+
+#include "aql_abi.h"
+#include "cache.h"
+#include "queue.h"
+
+struct dispatch {
+    struct queue *queue;
+    struct aql_packet packet; /* a copy: its slot is given back at the launch */
+    uint64_t index;
+    uint64_t start_tick;
+    uint64_t not_before; /* strict mode's delay */
+
+    struct shader_dispatch *shader;
+    struct cache_user cache;
+    bool wrote;               /* during this slice */
+    const void *flag_to_read; /* for ThreadSanitizer */
+
+    /* In strict mode, the arguments as they were at the launch. */
+    uint8_t *arguments;
+    uint32_t argument_bytes;
+};
+
+enum dispatch_state {
+    DISPATCH_ADVANCED,
+    DISPATCH_STALLED,
+    DISPATCH_FINISHED
+};
+
+/* Checks a packet as the command processor does. If it is bad, fails the queue. */
+bool dispatch_validate(struct queue *queue, const struct aql_packet *packet);
+
+/* Whether the scratch that the queue has now is enough for the packet. */
+bool dispatch_has_scratch(const struct amd_queue *shared, const struct aql_packet *packet);
+
+/* Acquires, but runs nothing yet. The dispatch must not move until it is closed. */
+void dispatch_open(struct dispatch *dispatch, struct queue *queue, const struct aql_packet *packet,
+                   uint64_t index);
+
+/* Runs one slice. After an error, which stops the queue, the dispatch stays stalled. */
+enum dispatch_state dispatch_run(struct dispatch *dispatch);
+
+/* Releases, and frees what the dispatch holds. */
+void dispatch_close(struct dispatch *dispatch);
+
+#endif

@@ -1,0 +1,47 @@
+/*
+ * Takes packets from an AQL ring, and in strict mode checks how they were put there. Run by the
+ * processor thread, under the device lock.
+ */
+#ifndef KEEL_VGPU_RING_H
+#define KEEL_VGPU_RING_H
+
+#include "aql_abi.h"
+#include "queue.h"
+
+struct ring {
+    struct queue *queue;
+    uint64_t slots;
+    uint64_t head;     /* the index of the next packet; the read index */
+    uint64_t doorbell; /* the last value seen */
+    uint64_t rung;     /* the packets below this index have been announced */
+
+    /* Strict mode reads ahead, as soon as a header is valid. */
+    struct aql_packet *copies;
+    uint64_t copied;       /* the packets below this index have been */
+    uint64_t watch_until;  /* the time up to which more packets are likely */
+    bool head_is_eager;    /* it may run before its doorbell */
+    uint64_t unrung_since; /* when a valid packet at the head began to wait for its doorbell */
+    bool is_programs;      /* the queue has held a packet that ROCr does not write itself */
+    char suspicion[192];   /* a violation, if the queue turns out to be the program's */
+};
+
+/* Returns 0 or -errno. */
+int ring_open(struct ring *ring, struct queue *queue);
+void ring_close(struct ring *ring);
+
+/* Looks at the doorbell. Returns whether anything has arrived. */
+bool ring_poll(struct ring *ring);
+
+/* Copies the packet at the head, if there is one that may run. */
+bool ring_peek(struct ring *ring, struct aql_packet *packet);
+
+/* Gives the slot at the head back to the program. */
+void ring_advance(struct ring *ring);
+
+/* Whether a producer is probably waiting for a slot. Known in strict mode only. */
+bool ring_is_crowded(const struct ring *ring);
+
+/* Whether a dispatch is one of ROCr's copy and fill kernels, which alone lie in host memory. */
+bool ring_is_runtime_kernel(const struct ring *ring, const struct aql_packet *packet);
+
+#endif

@@ -1,0 +1,266 @@
+/*
+ * Writes the topology's files on demand, from the settings alone. Node 0 is the CPU, and node n is
+ * GPU n - 1. The thunk derives the PCIe links between GPUs from their links to the CPU.
+ */
+#include "topology.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "config.h"
+#include "gpu.h"
+#include "util.h"
+
+#define MODULES_PATH     "/proc/modules"
+#define PEER_MEMORY_PATH "/sys/kernel/mm/memory_peers/amdkfd/version"
+
+enum heap_type {
+    HEAP_SYSTEM,
+    HEAP_VISIBLE_VRAM,
+    HEAP_PRIVATE_VRAM
+};
+
+#define CAPABILITY_AQL_DOORBELLS  (2U << 12)
+#define CAPABILITY_SRAM_ECC       (1U << 26)
+#define CAPABILITY_SVM            (1U << 27)
+#define CAPABILITY_DEBUG_FIRMWARE (1U << 29)
+
+#define LINK_PCIE       2U
+#define LINK_XGMI       11U
+#define LINK_ENABLED    1U
+#define LINK_NO_ATOMICS (3U << 2)
+
+#define CACHE_GPU_DATA 9U
+
+#define GPU_CACHES 2U
+
+/* A file's contents. The thunk reads no more than a page. */
+struct text {
+    char bytes[4096];
+    size_t length;
+};
+
+static void put_line(struct text *text, const char *line)
+{
+    size_t length = min_u64(strlen(line), sizeof(text->bytes) - text->length);
+    memcpy(text->bytes + text->length, line, length);
+    text->length += length;
+}
+
+static void put(struct text *text, const char *name, uint64_t value)
+{
+    char line[80];
+    snprintf(line, sizeof(line), "%s%s%" PRIu64 "\n", name, *name ? " " : "", value);
+    put_line(text, line);
+}
+
+unsigned topology_node_count(void)
+{
+    return 1 + config_get()->gpus;
+}
+
+/* The CPU has a link to a GPU only if it can see that GPU's memory. */
+static unsigned link_count(unsigned node)
+{
+    const struct config *config = config_get();
+    if (node == 0)
+        return config->small_bar ? 0 : config->gpus;
+    return config->fine_grained ? config->gpus : 1;
+}
+
+static void describe_cpu(struct text *text)
+{
+    put(text, "cpu_cores_count", (uint64_t)get_nprocs());
+    put(text, "simd_count", 0);
+    put(text, "mem_banks_count", 1);
+    put(text, "caches_count", 0);
+    put(text, "io_links_count", link_count(0));
+}
+
+static void describe_shader_array(struct text *text)
+{
+    put(text, "simd_count", GPU_COMPUTE_UNITS * GPU_SIMDS_PER_CU);
+    put(text, "simd_id_base", 1U << 31);
+    put(text, "array_count", GPU_SHADER_ENGINES);
+    put(text, "simd_arrays_per_engine", 1);
+    put(text, "cu_per_simd_array", GPU_COMPUTE_UNITS / GPU_SHADER_ENGINES);
+    put(text, "simd_per_cu", GPU_SIMDS_PER_CU);
+    put(text, "max_waves_per_simd", GPU_WAVES_PER_SIMD);
+    put(text, "max_slots_scratch_cu", GPU_WAVES_PER_CU);
+    put(text, "wave_front_size", 64);
+    put(text, "lds_size_in_kb", 64);
+    put(text, "max_engine_clk_fcompute", 1700);
+}
+
+static void describe_gpu(struct text *text, unsigned node)
+{
+    const struct config *config = config_get();
+    put(text, "cpu_cores_count", 0);
+    put(text, "mem_banks_count", 1);
+    put(text, "caches_count", GPU_CACHES);
+    put(text, "io_links_count", link_count(node));
+    describe_shader_array(text);
+
+    put(text, "gfx_target_version", config->target);
+    put(text, "vendor_id", 0x1002);
+    /* The thunk trusts a device id that it knows over the target, so other targets get none such.
+     */
+    put(text, "device_id", config->target == 90010 ? 0x740f : 0xfff0);
+    put(text, "domain", 0);
+    put(text, "location_id", (0xe0 + node) << 8);
+    put(text, "drm_render_minor", GPU_FIRST_RENDER_MINOR + node - 1);
+    put(text, "unique_id", UINT64_C(0x6b65656c00000000) + node);
+    put(text, "hive_id", config->fine_grained ? 0x6b65656c : 0);
+
+    put(text, "num_sdma_engines", 2);
+    put(text, "num_sdma_xgmi_engines", config->fine_grained ? 3 : 0);
+    put(text, "num_sdma_queues_per_engine", 8);
+    put(text, "num_cp_queues", 24);
+    put(text, "fw_version", 78);
+    put(text, "sdma_fw_version", 8);
+    put(text, "capability",
+        CAPABILITY_AQL_DOORBELLS | CAPABILITY_SRAM_ECC | (config->svm ? CAPABILITY_SVM : 0) |
+            (config->debugger ? CAPABILITY_DEBUG_FIRMWARE : 0));
+}
+
+static void describe_memory(struct text *text, unsigned node)
+{
+    const struct config *config = config_get();
+    if (node == 0) {
+        put(text, "heap_type", HEAP_SYSTEM);
+        put(text, "size_in_bytes", (uint64_t)get_phys_pages() * (uint64_t)getpagesize());
+    } else {
+        put(text, "heap_type", config->small_bar ? HEAP_PRIVATE_VRAM : HEAP_VISIBLE_VRAM);
+        put(text, "size_in_bytes", config->memory);
+    }
+    put(text, "flags", 0);
+    put(text, "width", node ? 4096 : 64);
+    put(text, "mem_clk_max", 1600);
+}
+
+static void describe_cache(struct text *text, unsigned cache)
+{
+    put(text, "processor_id_low", 1U << 31);
+    put(text, "level", cache + 1);
+    put(text, "size", cache ? GPU_L2_BYTES / 1024 : 16);
+    put(text, "cache_line_size", cache ? GPU_L2_LINE_BYTES : 64);
+    put(text, "type", CACHE_GPU_DATA);
+}
+
+/* A node's links lead to the other nodes in order. */
+static void describe_link(struct text *text, unsigned node, unsigned link)
+{
+    unsigned to = link < node ? link : link + 1;
+    bool xgmi = node && to;
+    put(text, "type", xgmi ? LINK_XGMI : LINK_PCIE);
+    put(text, "node_from", node);
+    put(text, "node_to", to);
+    put(text, "weight", xgmi ? 15 : 20);
+    put(text, "min_bandwidth", xgmi ? 50000 : 312);
+    put(text, "max_bandwidth", xgmi ? 50000 : 32000);
+    put(text, "flags", LINK_ENABLED | (!xgmi && config_get()->no_atomics ? LINK_NO_ATOMICS : 0));
+}
+
+/* Returns what follows the prefix, or NULL if the path is NULL or has another. */
+static const char *after(const char *path, const char *prefix)
+{
+    return path && strncmp(path, prefix, strlen(prefix)) == 0 ? path + strlen(prefix) : NULL;
+}
+
+/* Likewise for "PREFIX<number>/", where the number is below `count`. */
+static const char *after_entry(const char *path, const char *prefix, unsigned count,
+                               unsigned *entry)
+{
+    path = after(path, prefix);
+    if (!path || !isdigit((unsigned char)*path))
+        return NULL;
+    char *rest;
+    unsigned long number = strtoul(path, &rest, 10);
+    *entry = (unsigned)number;
+    return number < count ? after(rest, "/") : NULL;
+}
+
+static bool is(const char *path, const char *name)
+{
+    return path && strcmp(path, name) == 0;
+}
+
+static const char *within_topology(const char *path)
+{
+    const char *rest = after(path, "/sys/devices/virtual/kfd/kfd/topology/");
+    return rest ? rest : after(path, "/sys/class/kfd/kfd/topology/");
+}
+
+static void describe_node(struct text *text, unsigned node, const char *file)
+{
+    unsigned entry = 0;
+    if (is(file, "gpu_id"))
+        put(text, "", node ? GPU_FIRST_ID + node - 1 : 0);
+    else if (is(file, "properties") && node)
+        describe_gpu(text, node);
+    else if (is(file, "properties"))
+        describe_cpu(text);
+    else if (is(after_entry(file, "mem_banks/", 1, &entry), "properties"))
+        describe_memory(text, node);
+    else if (is(after_entry(file, "caches/", node ? GPU_CACHES : 0, &entry), "properties"))
+        describe_cache(text, entry);
+    else if (is(after_entry(file, "io_links/", link_count(node), &entry), "properties"))
+        describe_link(text, node, entry);
+}
+
+/* Leaves the text empty if there is no such file. */
+static void describe(struct text *text, const char *path)
+{
+    const char *file = within_topology(path);
+    if (is(path, MODULES_PATH)) { /* rocminfo looks for the driver there */
+        put_line(text, "amdgpu 0 0 - Live 0x0000000000000000\n");
+    } else if (is(path, PEER_MEMORY_PATH)) {
+        if (!config_get()->no_peer_memory)
+            put_line(text, "1.0\n");
+    } else if (is(file, "generation_id")) {
+        put(text, "", 1);
+    } else if (is(file, "system_properties")) {
+        put(text, "platform_oem", 0);
+        put(text, "platform_id", 0);
+        put(text, "platform_rev", 0);
+    } else {
+        unsigned node = 0;
+        file = after_entry(file, "nodes/", topology_node_count(), &node);
+        describe_node(text, node, file);
+    }
+}
+
+bool topology_owns(const char *path)
+{
+    return within_topology(path) || is(path, MODULES_PATH) || is(path, PEER_MEMORY_PATH);
+}
+
+bool topology_is_node_directory(const char *path)
+{
+    const char *file = within_topology(path);
+    return is(file, "nodes") || is(file, "nodes/");
+}
+
+int topology_open(const char *path, bool close_on_exec)
+{
+    struct text text = {.length = 0};
+    describe(&text, path);
+    if (!text.length)
+        return -ENOENT;
+
+    int fd = memfd_create("keel-vgpu-topology", close_on_exec ? MFD_CLOEXEC : 0);
+    if (fd < 0)
+        return -errno;
+    if (pwrite(fd, text.bytes, text.length, 0) != (ssize_t)text.length) {
+        close(fd);
+        return -EIO;
+    }
+    return fd;
+}
