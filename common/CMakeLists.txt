@@ -1,4 +1,30 @@
-target_sources(keel_objects PRIVATE error.c lock.c)
+target_sources(keel_objects PRIVATE
+  batch.c
+  callback.c
+  channel.c
+  copy.c
+  deferred.c
+  device.c
+  error.c
+  event.c
+  gpu.c
+  launch.c
+  line.c
+  lock.c
+  marker.c
+  module.c
+  operation.c
+  pointer.c
+  range_map.c
+  region.c
+  registration.c
+  span.c
+  stream.c
+  submit.c
+  ticket.c
+  trace.c
+  trace_json.c
+  wait.c)
 target_include_directories(keel_objects PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 
 foreach(directory pool rdma)

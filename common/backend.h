@@ -62,6 +62,7 @@ struct gpu {
     uint32_t opens;
     struct lock marker_lock;
     bool keeps_markers;
+    uint32_t spare_count;
     struct marker *spare_markers[2]; /* untimed, timed */
     struct lock ledger_lock;
     uint64_t migrating_bytes;

@@ -5,6 +5,7 @@
 #include "backend.h"
 
 #define DEFAULT_GROWTH_SIZE (64 * MIB)
+#define MAX_STREAMS         1024 /* of one handle */
 
 struct trace;
 
@@ -15,9 +16,11 @@ struct keel_device {
     keel_config config;  /* with the defaults filled in */
     struct trace *trace; /* NULL unless profiling */
     uint32_t serial;     /* tells handles apart in traces */
+    struct list trace_link;
 
     _Atomic(keel_pool *) default_pools[KIND_COUNT]; /* made on first use; attached as children */
     _Atomic(keel_stream *) default_stream;
+    struct lock default_stream_lock;
     _Atomic uint64_t reserved_bytes; /* of device memory */
 
     /* Held while driver memory is created, mapped or granted, so that a new peer misses none. */
@@ -34,10 +37,6 @@ struct keel_device {
     struct list deferred;
     struct list staging;
 };
-
-/* Keep the GPU open for something that can outlive the handle that made it. */
-keel_status gpu_retain(struct gpu *gpu);
-void gpu_release(struct gpu *gpu);
 
 /* The nearest region of a kind, or the reason why there is none. */
 keel_status region_of_kind(const keel_device *device, keel_mem_kind kind,

@@ -48,6 +48,13 @@ COLD void error_set_forked(void);
             return error_set_forked(), KEEL_ERR_FORKED;                                            \
     } while (0)
 
+/* ENTER and REQUIRE, for a call that returns something other than a status. */
+static inline keel_status check_handle(const void *handle, const char *function)
+{
+    ENTER();
+    return handle ? KEEL_OK : fail_argument("%s: the handle is NULL", function);
+}
+
 /* Follows ENTER in calls that can be a process's first: from then on, forks are noticed. */
 keel_status process_start(void);
 

@@ -35,6 +35,9 @@ keel_status pointer_check_fill(keel_device *device, void *dst, size_t size, cons
                                size_t pattern_size, struct fill *fill);
 keel_status pointer_check_word(keel_device *device, const uint64_t *word, uint64_t **device_word);
 
+/* That pageable memory is mapped at all. Makes a system call. */
+keel_status pointer_check_mapped(const void *ptr, size_t size);
+
 /* That the CPU can read the word. */
 keel_status pointer_check_host_word(keel_device *device, const uint64_t *word);
 

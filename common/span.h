@@ -50,6 +50,9 @@ bool span_find(const void *ptr, struct span *copy);
  * NULL if there is none, so of two racing frees one loses. */
 struct span *span_claim(keel_device *device, const void *ptr);
 
+/* Lets `gpu` reach all the device's spans, present and future. */
+keel_status span_share(keel_device *device, struct gpu *gpu);
+
 void span_close_device(keel_device *device);
 
 #endif

@@ -17,9 +17,10 @@ struct stream_queue;
 
 struct keel_stream {
     _Alignas(CACHE_LINE) struct lock lock;
-    /* Any reason to leave the fast path: profiling or synchronous mode. */
+    /* Profiling or synchronous mode. Keeps next_check at 0, so it needs no branch of its own. */
     bool instrumented;
     atomic_bool may_overlap; /* the latest operation is a launch, and no block was reused since */
+    atomic_bool owes_marker; /* a ticket was taken since the latest marker in the line */
     bool no_wait;
     bool exposed;        /* the user has the native queue */
     keel_device *device; /* NULL once destroyed */
@@ -32,9 +33,9 @@ struct keel_stream {
     uint64_t marked;  /* operations before the latest marker in the line */
     uint64_t retired; /* operations known to have finished */
 
-    /* Tickets: of the latest marker, of the latest known to have passed, of the latest that a
-     * pool counts on, and of the first behind the latest value wait or callback. */
-    _Atomic uint64_t placed, passed, wanted;
+    /* Tickets: of the latest marker, of the latest known to have passed, and of the first behind
+     * the latest value wait or callback. */
+    _Atomic uint64_t placed, passed;
     uint64_t stalled_until;
     uint64_t lined; /* of the latest marker that joined the line */
 
@@ -74,6 +75,15 @@ static inline keel_status stream_check(const keel_stream *stream)
         return fail_argument("the stream has been destroyed, or its device closed");
     return KEEL_OK;
 }
+
+/* keel_stream_sync, with arguments checked. */
+keel_status stream_sync(keel_stream *stream, uint64_t timeout_ns);
+
+/* keel_stream_query on all the device's streams. */
+keel_status stream_query_device(keel_device *device);
+
+/* Retires whatever has finished on the device's streams. */
+void stream_reap_device(keel_device *device);
 
 /* Destroys all the device's streams and queues. */
 void stream_close_device(keel_device *device);

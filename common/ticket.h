@@ -7,19 +7,18 @@
  * is destroyed. Of two tickets of one stream, the larger implies the smaller. 0 is complete.
  *
  * Any thread may call. The inline functions take no lock; the others take streams' locks, and
- * may be called under a pool's. None waits. */
+ * may be called under a pool's. Only ticket_sync waits. */
 #ifndef KEEL_COMMON_TICKET_H
 #define KEEL_COMMON_TICKET_H
 
 #include "stream.h"
+#include "wait.h"
 
 /* A ticket for all that has been queued on the stream so far. */
 static inline uint64_t ticket_take(keel_stream *stream)
 {
     uint64_t ticket = load_acquire(&stream->placed) + 1;
-    /* Racing threads may leave the smaller ticket here. That only delays a marker until
-     * ticket_poll or ticket_wait asks for it. */
-    store_relaxed(&stream->wanted, ticket);
+    store_relaxed(&stream->owes_marker, true);
     return ticket;
 }
 
@@ -27,6 +26,17 @@ static inline uint64_t ticket_take(keel_stream *stream)
 static inline bool ticket_passed(uint64_t ticket)
 {
     return !ticket || load_acquire(&ticket_stream(ticket)->passed) >= ticket;
+}
+
+/* Records that it is complete, as all its stream's earlier tickets then are. */
+static inline void ticket_note_passed(uint64_t ticket)
+{
+    _Atomic uint64_t *passed = &ticket_stream(ticket)->passed;
+    uint64_t known = load_relaxed(passed);
+    while (known < ticket &&
+           !atomic_compare_exchange_weak_explicit(passed, &known, ticket, memory_order_release,
+                                                  memory_order_relaxed))
+        ;
 }
 
 /* Whether work queued on `stream` from now on is sure to come after the ticket: it is the
@@ -54,5 +64,12 @@ bool ticket_poll(uint64_t ticket);
 /* Makes later work on `stream` wait for the ticket, on the GPU. KEEL_NOT_READY if either stream
  * has no room even beyond its depth; KEEL_ERR_INVALID_ARGUMENT across backends. */
 keel_status ticket_wait(uint64_t ticket, keel_stream *stream);
+
+/* Waits on the CPU for the ticket, with no lock held. */
+keel_status ticket_sync(uint64_t ticket, struct waiter *waiter);
+
+/* A ticket for each of the device's streams that may have unfinished work; `tickets` has room for
+ * max_streams. Takes the device's lock. */
+uint32_t ticket_take_all(keel_device *device, uint64_t *tickets);
 
 #endif

@@ -6,7 +6,11 @@
 
 /* Sets device->trace if the configuration or KEEL_TRACE asks for one. */
 keel_status trace_open_device(keel_device *device);
+
+/* Closing takes two steps: the exit handler loses sight of the device before its streams go, and
+ * the trace is written and let go once nothing can add to it. */
 void trace_close_device(keel_device *device);
+void trace_release(keel_device *device);
 
 /* The rest need device->trace. They cannot fail: what does not fit is counted as dropped. */
 

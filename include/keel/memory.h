@@ -81,8 +81,9 @@ KEEL_API keel_status keel_pointer_describe(keel_device *device, const void *ptr,
 KEEL_API keel_status keel_host_register(keel_device *device, void *ptr, size_t size,
                                         void **device_ptr);
 
-/* Undoes one registration, given the same range. Call it when no queued work uses the range, and
- * before unmapping it. KEEL_ERR_BUSY while it is pinned. Changes driver memory. */
+/* Undoes one registration, given the same range, which no queued work may still use. The whole of
+ * a counted range stays registered until its last count is gone: unmap it only then.
+ * KEEL_ERR_BUSY while it is pinned. Changes driver memory. */
 KEEL_API keel_status keel_host_unregister(keel_device *device, void *ptr, size_t size);
 
 KEEL_END_DECLS

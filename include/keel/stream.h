@@ -59,7 +59,8 @@ KEEL_API keel_status keel_stream_adopt(keel_device *device, void *native, keel_s
 /* Waits for its own work only. Events recorded on it stay valid. */
 KEEL_API keel_status keel_stream_destroy(keel_stream *stream);
 
-/* A stream that the device owns, made on first use. It orders with no other. */
+/* A stream that the device owns. It is made, and counts towards max_streams, from its first use.
+ * It orders with no other. */
 KEEL_API keel_status keel_stream_default(keel_device *device, keel_stream **out);
 
 /* The hsa_queue_t * or CUstream. Work put there between Keel calls (AQL packets with the barrier

@@ -1,0 +1,226 @@
+/* Opening and closing device handles, and the calls on a handle as a whole. */
+#include "device.h"
+
+#include <stdlib.h>
+
+#include "callback.h"
+#include "channel.h"
+#include "copy.h"
+#include "deferred.h"
+#include "gpu.h"
+#include "marker.h"
+#include "rdma/hold.h"
+#include "span.h"
+#include "ticket.h"
+#include "trace.h"
+
+#define DEFAULT_STREAMS 16
+#define CONFIG_FLAGS    (KEEL_CONFIG_NO_POOLS | KEEL_CONFIG_SYNCHRONOUS | KEEL_CONFIG_PROFILING)
+
+static keel_status read_config(keel_config *config, const keel_config *given)
+{
+    TRY(opts_read(config, sizeof(*config), given, "keel_config"));
+    if (config->flags & ~(uint32_t)CONFIG_FLAGS)
+        return fail_argument("keel_config.flags is %#x: only KEEL_CONFIG_* bits (%#x) exist",
+                             config->flags, CONFIG_FLAGS);
+    if (config->disabled_kinds >> KIND_COUNT)
+        return fail_argument("keel_config.disabled_kinds is %#x: use bits of the form "
+                             "1u << KEEL_MEM_*",
+                             config->disabled_kinds);
+    if ((unsigned)config->wait_mode > KEEL_WAIT_SLEEP)
+        return fail_argument("keel_config.wait_mode is %d, which is no keel_wait_mode",
+                             (int)config->wait_mode);
+    if (config->max_streams > MAX_STREAMS)
+        return fail_argument("keel_config.max_streams is %u, above the limit of %d",
+                             config->max_streams, MAX_STREAMS);
+    if (config->pool_growth_size > SIZE_MAX / 2)
+        return fail_argument("keel_config.pool_growth_size is %zu, more than can be addressed",
+                             config->pool_growth_size);
+    if (!config->max_streams)
+        config->max_streams = DEFAULT_STREAMS;
+    if (!config->pool_growth_size)
+        config->pool_growth_size = DEFAULT_GROWTH_SIZE;
+    return KEEL_OK;
+}
+
+static keel_device *new_device(struct gpu *gpu, const keel_config *config)
+{
+    static _Atomic uint32_t serials;
+    keel_device *device = calloc(1, sizeof(*device));
+    if (!device)
+        return NULL;
+    device->gpu = gpu;
+    device->ops = gpu->ops;
+    device->config = *config;
+    device->serial = ++serials;
+    atomic_init(&device->access, gpu_bit(gpu));
+    for (int rank = 0; rank < CHILD_RANKS; rank++)
+        list_init(&device->children[rank]);
+    list_init(&device->spans);
+    list_init(&device->streams);
+    list_init(&device->idle_queues);
+    list_init(&device->deferred);
+    list_init(&device->staging);
+    return device;
+}
+
+keel_status keel_device_open(const keel_config *config, keel_device **out)
+{
+    ENTER();
+    REQUIRE(out);
+    keel_config settings;
+    struct gpu *gpu;
+    TRY(read_config(&settings, config));
+    TRY(gpu_find(settings.backend, settings.device_id, &gpu));
+    TRY(gpu_check(gpu));
+    TRY(gpu_retain(gpu));
+
+    keel_device *device = new_device(gpu, &settings);
+    keel_status status = device ? trace_open_device(device) : fail_heap("a device");
+    if (status != KEEL_OK) {
+        free(device);
+        gpu_release(gpu);
+        return status;
+    }
+    *out = device;
+    return KEEL_OK;
+}
+
+void device_attach(keel_device *device, struct child *child, enum child_rank rank,
+                   void (*release)(struct child *child))
+{
+    child->release = release;
+    lock_acquire(&device->lock);
+    list_append(&device->children[rank], &child->link);
+    lock_release(&device->lock);
+}
+
+void device_detach(keel_device *device, struct child *child)
+{
+    lock_acquire(&device->lock);
+    list_remove(&child->link);
+    lock_release(&device->lock);
+}
+
+/* Newest first, since a later object may be built on an earlier one. */
+static void release_children(keel_device *device, enum child_rank rank)
+{
+    struct list *children = &device->children[rank];
+    while (!list_empty(children)) {
+        struct child *child = container_of(children->prev, struct child, link);
+        device_detach(device, child);
+        child->release(child);
+    }
+}
+
+static keel_status sync_streams(keel_device *device, uint64_t timeout_ns)
+{
+    uint64_t tickets[MAX_STREAMS];
+    uint32_t count = ticket_take_all(device, tickets);
+    struct waiter waiter = waiter_for(device->gpu, device->config.wait_mode, timeout_ns);
+    /* Place every marker first, so that the streams finish side by side. */
+    for (uint32_t i = 0; count > 1 && i < count; i++)
+        ticket_poll(tickets[i]);
+    for (uint32_t i = 0; i < count; i++)
+        TRY(ticket_sync(tickets[i], &waiter));
+    return KEEL_OK;
+}
+
+keel_status keel_device_close(keel_device *device)
+{
+    ENTER();
+    if (!device)
+        return KEEL_OK;
+    TRY(callback_check_device_wait(device));
+    TRY(holds_check_device(device));
+
+    channel_close_device(device);
+    keel_status status = sync_streams(device, KEEL_FOREVER);
+    if (status != KEEL_OK && status != KEEL_ERR_DEVICE_LOST)
+        return status;
+
+    trace_close_device(device);
+    release_children(device, CHILD_QUEUE);
+    stream_close_device(device);
+    holds_close_device(device);
+    copy_close_device(device);
+    for (int rank = CHILD_QUEUE + 1; rank < CHILD_RANKS; rank++) {
+        release_children(device, rank);
+        deferred_collect(device, true);
+    }
+    span_close_device(device);
+    trace_release(device);
+
+    /* Its own GPU, and each that keel_device_enable_peer kept open. */
+    struct gpu *gpu = device->gpu;
+    for (gpu_set open = load_relaxed(&device->access); open; open &= open - 1)
+        gpu_release(gpu_sibling(gpu, (uint32_t)__builtin_ctzll(open)));
+    free(device);
+    return KEEL_OK;
+}
+
+keel_status keel_device_sync(keel_device *device, uint64_t timeout_ns)
+{
+    ENTER();
+    REQUIRE(device);
+    TRY(gpu_check(device->gpu));
+    if (!timeout_ns)
+        return stream_query_device(device);
+    TRY(callback_check_device_wait(device));
+    return sync_streams(device, timeout_ns);
+}
+
+keel_status keel_device_get_info(keel_device *device, keel_device_info *info)
+{
+    ENTER();
+    REQUIRE(device);
+    return info_write(info, &device->gpu->info, sizeof(*info), "keel_device_info");
+}
+
+keel_status keel_device_memory(keel_device *device, uint64_t *reserved_bytes, uint64_t *free_bytes)
+{
+    ENTER();
+    REQUIRE(device);
+    if (free_bytes)
+        TRY(device->ops->free_bytes(device->gpu, free_bytes));
+    if (reserved_bytes)
+        *reserved_bytes = load_relaxed(&device->reserved_bytes);
+    return KEEL_OK;
+}
+
+keel_status keel_device_enable_peer(keel_device *device, keel_device *peer)
+{
+    ENTER();
+    REQUIRE(device);
+    REQUIRE(peer);
+    if (device->ops != peer->ops)
+        return fail_argument("a %s device cannot be the peer of a %s device: copy through host "
+                             "memory instead",
+                             peer->ops->name, device->ops->name);
+    if (device->gpu == peer->gpu)
+        return KEEL_OK;
+    TRY(device->ops->enable_peer(device->gpu, peer->gpu));
+    return span_share(peer, device->gpu);
+}
+
+uint64_t keel_device_native(keel_device *device)
+{
+    return check_handle(device, __func__) == KEEL_OK ? device->gpu->native : 0;
+}
+
+struct gpu *device_gpu(const keel_device *device)
+{
+    return device->gpu;
+}
+
+keel_wait_mode device_wait_mode(const keel_device *device)
+{
+    return device->config.wait_mode;
+}
+
+void device_reclaim(keel_device *device)
+{
+    stream_reap_device(device);
+    stream_drop_idle_queues(device);
+    marker_drop_spares(device->gpu);
+}
