@@ -8,6 +8,7 @@ target_sources(keel_objects PRIVATE
   error.c
   event.c
   gpu.c
+  image.c
   launch.c
   line.c
   lock.c
@@ -26,6 +27,9 @@ target_sources(keel_objects PRIVATE
   trace_json.c
   wait.c)
 target_include_directories(keel_objects PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+
+pkg_check_modules(KEEL_IMAGE_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL libelf libzstd zlib)
+target_link_libraries(keel_objects PUBLIC PkgConfig::KEEL_IMAGE_LIBRARIES)
 
 foreach(directory pool rdma)
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${directory}/CMakeLists.txt")

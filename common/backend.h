@@ -8,7 +8,8 @@
  * Entries that return nothing cannot fail, set no message, and work after a fault and while the
  * process exits. Nothing here is called in a forked child.
  *
- * Besides this file a backend may use error.h, launch.h, list.h, lock.h, util.h and wait.h. */
+ * Besides this file a backend may use error.h, image.h, launch.h, list.h, lock.h, util.h and
+ * wait.h. */
 #ifndef KEEL_COMMON_BACKEND_H
 #define KEEL_COMMON_BACKEND_H
 

@@ -17,6 +17,8 @@ file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/rocr")
 file(CREATE_LINK "${KEEL_HSA_INCLUDE_DIR}/hsa" "${PROJECT_BINARY_DIR}/rocr/hsa" SYMBOLIC)
 target_include_directories(keel_objects SYSTEM PUBLIC "${PROJECT_BINARY_DIR}/rocr")
 
+include(code.cmake)
+
 target_sources(keel_objects PRIVATE
   driver.c
   kfd.c

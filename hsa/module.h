@@ -45,7 +45,7 @@ enum {
  * then fills in the fields that `hidden` names. */
 struct rocr_kernel {
     keel_kernel base;
-    uint32_t private_bytes; /* of a work-item; with a dynamic stack, the fixed part only */
+    uint32_t private_bytes; /* of a work-item; room for a dynamic stack included */
     uint32_t kernarg_align; /* a power of two */
     uint32_t hidden_offset; /* a multiple of 8, or base.kernarg_size if there are none */
     uint32_t hidden;        /* HIDDEN_* */
@@ -56,6 +56,9 @@ static inline const struct rocr_kernel *rocr_kernel_of(const keel_kernel *kernel
 {
     return (const struct rocr_kernel *)kernel;
 }
+
+/* Whether a sound, plain bundle has code for the GPU. Reads only its list of entries. */
+bool rocr_code_covers(struct gpu *gpu, const void *bundle, size_t size);
 
 keel_status rocr_code_load(struct gpu *gpu, const void *image, size_t size, struct code **out);
 void rocr_code_unload(struct gpu *gpu, struct code *code);
