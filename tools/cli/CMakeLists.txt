@@ -9,6 +9,7 @@ add_executable(keel_cli
   main.c
   options.c
   output.c
+  plot.c
 )
 set_target_properties(keel_cli PROPERTIES OUTPUT_NAME keel)
 target_include_directories(keel_cli PRIVATE .)
