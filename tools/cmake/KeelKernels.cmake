@@ -101,7 +101,7 @@ function(keel_compile_code_object output processor version)
   add_custom_command(
     OUTPUT "${output}"
     COMMAND "${KEEL_CLANG}" ${flags} --target=amdgcn-amd-amdhsa -mcpu=${processor} -nogpulib
-            -mllvm -amdgpu-internalize-symbols
+            -fvisibility=protected -mllvm -amdgpu-internalize-symbols
             -mcode-object-version=${version} -DKEEL_CODE_OBJECT_VERSION=${version}
             -MD -MF "${scratch}/${stem}.d" -MT "${output}" -c "${source}" -o "${scratch}/${stem}.o"
     COMMAND "${KEEL_LLD}" -shared --no-undefined "${scratch}/${stem}.o" -o "${output}"

@@ -108,7 +108,7 @@ INLINE uint atomic_cas_u32(__global uint *word, uint expected, uint value)
 
 #elif defined(__NVPTX__)
 
-#define KERNEL                          __kernel
+#define KERNEL                          __kernel __attribute__((flatten))
 #define SHARED                          __local
 #define SHARED_ARRAY(type, name, count) __local type name[count] __attribute__((aligned(16)))
 
