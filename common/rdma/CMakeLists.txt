@@ -1,1 +1,19 @@
-target_sources(keel_objects PRIVATE hold.c range_tree.c source.c)
+target_sources(keel_objects PRIVATE
+               hold.c range_tree.c source.c target.c watch.c route.c refusal.c pin.c
+               regcache.c reg_index.c reg_miss.c reg_retire.c
+               ipc_export.c ipc_import.c ipc_handle.c lease.c)
+
+if(KEEL_VERBS)
+  # rdma-core 34, whose library has this version, brought ibv_reg_dmabuf_mr.
+  pkg_check_modules(IBVERBS IMPORTED_TARGET GLOBAL libibverbs>=1.12)
+  if(IBVERBS_FOUND)
+    add_library(keel_verbs SHARED verbs.c)
+    add_library(keel::verbs ALIAS keel_verbs)
+    target_link_libraries(keel_verbs PUBLIC keel PkgConfig::IBVERBS)
+    set_target_properties(keel_verbs PROPERTIES OUTPUT_NAME keel-verbs EXPORT_NAME verbs
+                          VERSION ${PROJECT_VERSION} SOVERSION 0)
+    keel_product(keel_verbs)
+  else()
+    message(STATUS "libibverbs was not found: libkeel-verbs is not built")
+  endif()
+endif()

@@ -1,4 +1,5 @@
-/* Pins: memory in the form that a NIC registers. */
+/* Pins: memory in the form that a NIC registers. For memory that is registered more than once,
+ * use keel/regcache.h, which pins by itself. */
 #ifndef KEEL_PIN_H
 #define KEEL_PIN_H
 
@@ -8,32 +9,42 @@ KEEL_BEGIN_DECLS
 
 typedef enum keel_route {
     KEEL_ROUTE_AUTO,   /* the first that suits the memory, in the order below */
-    KEEL_ROUTE_HOST,   /* plain pages: register the address */
-    KEEL_ROUTE_DMABUF, /* register the descriptor, at its offset */
-    KEEL_ROUTE_PEERMEM /* register the device address, through a peer-memory driver */
+    KEEL_ROUTE_HOST,   /* host memory: register the address */
+    KEEL_ROUTE_DMABUF, /* device memory: register the descriptor, at its offset */
+    KEEL_ROUTE_PEERMEM /* device memory: register the address, through a peer-memory driver */
 } keel_route;
 
 typedef struct keel_pin_info {
     size_t struct_size;
-    void *address; /* the range, rounded outward to pages */
+    void *address; /* the range, rounded outward to host pages; use it as the I/O address */
     size_t size;
-    uint64_t dmabuf_offset; /* of `address` within the dma-buf */
-    int dmabuf_fd;          /* owned by the pin; -1 on other routes */
-    keel_route route;
+    uint64_t dmabuf_offset; /* of `address` within the dma-buf, which may cover more than the pin */
+    int dmabuf_fd;          /* owned by the pin, and close-on-exec; -1 on other routes */
+    keel_route route;       /* never KEEL_ROUTE_AUTO */
 } keel_pin_info;
 
-/* A shareable pool's memory, another library's device memory, or host memory (for which the
- * device may be NULL). While the pin lives, a pool neither releases nor remaps the pages behind
- * it. Never covers less than was asked. */
+/* Pins a range within one block of a shareable pool, of another library's memory on this device,
+ * or of any host memory, for which `device` may be NULL. It never covers less than was asked.
+ *
+ * While the pin lives, a pool neither releases nor remaps the pages behind it. The block can still
+ * be freed and handed out again. Memory that is not Keel's must outlive the pin. The pages are
+ * locked, and count against limits, only when a NIC registers them.
+ *
+ * The caller destroys the pin, unless `device` is closed first, which does so.
+ *
+ * KEEL_ERR_UNSUPPORTED: the route does not suit the memory or the driver; device memory is from a
+ * pool without KEEL_POOL_SHAREABLE; the memory migrates, or was imported.
+ * KEEL_ERR_LIMIT: no descriptor or BAR space is left. */
 KEEL_API keel_status keel_pin_create(keel_device *device, void *ptr, size_t size, keel_route route,
                                      keel_pin **out);
 KEEL_API keel_status keel_pin_get_info(keel_pin *pin, keel_pin_info *info);
 
-/* Deregister from the NIC first. */
+/* Closes the descriptor. Deregister from the NIC first. */
 KEEL_API keel_status keel_pin_destroy(keel_pin *pin);
 
 /* Makes RDMA writes that have completed visible to a kernel that is already running, or gives
- * KEEL_ERR_UNSUPPORTED. Work queued after the completion needs no flush. */
+ * KEEL_ERR_UNSUPPORTED; then flush with an RDMA read of the buffer. Call it after seeing the
+ * completion and before telling the kernel. Work queued after the completion needs no flush. */
 KEEL_API keel_status keel_rdma_flush(keel_device *device);
 
 KEEL_END_DECLS

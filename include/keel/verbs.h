@@ -1,4 +1,4 @@
-/* libkeel-verbs: a registration cache over libibverbs. */
+/* libkeel-verbs: a registration cache over libibverbs. Link it by keel-verbs.pc or keel::verbs. */
 #ifndef KEEL_VERBS_H
 #define KEEL_VERBS_H
 
@@ -7,10 +7,15 @@
 
 KEEL_BEGIN_DECLS
 
-/* Supplies reg, dereg and ctx; the other options apply as given. */
+/* Supplies reg, dereg and ctx; the other options apply as given. A remote right to write brings
+ * IBV_ACCESS_LOCAL_WRITE with it, as verbs demands. Destroy the cache, with keel_regcache_destroy,
+ * before `pd`. */
 KEEL_API keel_status keel_verbs_regcache_create(struct ibv_pd *pd, const keel_regcache_opts *opts,
                                                 keel_regcache **out);
-/* Its I/O address is the pointer itself, on every route. */
+
+/* The memory region, which the cache owns; it is valid until the put. Its I/O address is the
+ * pointer itself on every route, so address work requests by pointer and never by `mr->addr`.
+ * Unbind memory windows from it before the put. */
 KEEL_API struct ibv_mr *keel_verbs_mr(const keel_reg *reg);
 
 KEEL_END_DECLS

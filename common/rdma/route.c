@@ -1,0 +1,113 @@
+/* Choosing a route and opening it. */
+#include "route.h"
+
+#include "refusal.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+keel_status route_check(keel_route route)
+{
+    if ((unsigned)route > KEEL_ROUTE_PEERMEM)
+        return fail_argument("%d is not a keel_route", (int)route);
+    return KEEL_OK;
+}
+
+const char *route_name(keel_route route)
+{
+    static const char *const names[] = {"automatic", "host", "dma-buf", "peer-memory"};
+    return names[route];
+}
+
+static keel_status check_host_route(const struct target *target, keel_route route)
+{
+    if (route == KEEL_ROUTE_HOST)
+        return KEEL_OK;
+    return fail(KEEL_ERR_UNSUPPORTED,
+                "the %s route is for device memory, and %p is host memory: use KEEL_ROUTE_HOST",
+                route_name(route), (void *)target->start);
+}
+
+static keel_status check_device_route(const struct target *target, keel_route route)
+{
+    const keel_device_info *gpu = &target->gpu->info;
+    if (route == KEEL_ROUTE_HOST)
+        return fail(KEEL_ERR_UNSUPPORTED,
+                    "the host route is for host memory, and %p is device memory: use "
+                    "KEEL_ROUTE_AUTO",
+                    (void *)target->start);
+    if (route == KEEL_ROUTE_DMABUF && !(gpu->caps & KEEL_CAP_DMABUF))
+        return fail(KEEL_ERR_UNSUPPORTED, "the driver of %s offers no dma-buf export", gpu->name);
+    if (route == KEEL_ROUTE_PEERMEM && !(gpu->caps & KEEL_CAP_PEERMEM))
+        return fail(KEEL_ERR_UNSUPPORTED, "no peer-memory driver serves %s", gpu->name);
+    if (route == KEEL_ROUTE_PEERMEM && target->pieces > 1)
+        return fail(KEEL_ERR_UNSUPPORTED,
+                    "a peer-memory driver takes one mapping at a time, and the range spans %zu: "
+                    "register them apart, or use a pool without KEEL_POOL_REMAP",
+                    target->pieces);
+    return KEEL_OK;
+}
+
+static keel_status try_one(const struct target *target, keel_route route,
+                           keel_status (*attempt)(void *ctx, keel_route route), void *ctx)
+{
+    TRY(target->gpu ? check_device_route(target, route) : check_host_route(target, route));
+    return attempt(ctx, route);
+}
+
+keel_status route_try(const struct target *target, keel_route wanted,
+                      keel_status (*attempt)(void *ctx, keel_route route), void *ctx)
+{
+    if (wanted != KEEL_ROUTE_AUTO)
+        return try_one(target, wanted, attempt, ctx);
+    if (!target->gpu)
+        return attempt(ctx, KEEL_ROUTE_HOST);
+
+    keel_status status = try_one(target, KEEL_ROUTE_DMABUF, attempt, ctx);
+    if (status != KEEL_ERR_UNSUPPORTED)
+        return status;
+    char first[ERROR_SIZE / 2];
+    snprintf(first, sizeof(first), "%s", keel_last_error());
+    status = try_one(target, KEEL_ROUTE_PEERMEM, attempt, ctx);
+    if (status != KEEL_ERR_UNSUPPORTED)
+        return status;
+    return fail_native(status, keel_last_native_error(),
+                       "no route reaches the device memory at %p. By dma-buf: %s. By peer memory: "
+                       "%s. Run `keel doctor`, or go through host memory",
+                       (void *)target->start, first, keel_last_error());
+}
+
+keel_status route_open(const struct target *target, const struct range *range, keel_route route,
+                       keel_pin_info *info)
+{
+    uintptr_t start = align_down(range->start, host_page_size());
+    *info = (keel_pin_info){
+        .struct_size = sizeof(*info),
+        .address = (void *)start,
+        .size = align_up(range->end, host_page_size()) - start,
+        .dmabuf_fd = -1,
+        .route = route,
+    };
+    if (route == KEEL_ROUTE_HOST)
+        return KEEL_OK;
+    struct gpu *gpu = target->gpu;
+    TRY(gpu_check(gpu));
+    if (gpu->ops->prepare_rdma)
+        TRY(gpu->ops->prepare_rdma(gpu, (void *)target->start));
+    if (route == KEEL_ROUTE_PEERMEM)
+        return KEEL_OK;
+    int fd;
+    keel_status status =
+        gpu->ops->export_dmabuf(gpu, info->address, info->size, &fd, &info->dmabuf_offset);
+    if (status != KEEL_OK)
+        return refusal_of_export(status, info);
+    info->dmabuf_fd = fd;
+    return KEEL_OK;
+}
+
+void route_close(keel_pin_info *info)
+{
+    if (info->dmabuf_fd >= 0)
+        close(info->dmabuf_fd);
+    info->dmabuf_fd = -1;
+}
