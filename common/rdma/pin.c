@@ -1,10 +1,9 @@
 /* Pins, and the flush of a NIC's writes. A pin does not change once it is made. */
+#include "pointer.h"
 #include "route.h"
 #include "watch.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 struct keel_pin {
     struct hold hold;
@@ -34,17 +33,6 @@ static const struct hold_ops pin_ops = {
     .dispose = dispose_pin,
 };
 
-/* With MS_ASYNC, msync does nothing but look for holes. */
-static keel_status check_mapped(const struct target *target)
-{
-    uintptr_t start = align_down(target->start, host_page_size());
-    if (target->kind != TARGET_PLAIN || !msync((void *)start, target->end - start, MS_ASYNC) ||
-        errno != ENOMEM)
-        return KEEL_OK;
-    return fail(KEEL_ERR_INVALID_POINTER, "the %zu bytes at %p are not all mapped",
-                (size_t)(target->end - target->start), (void *)target->start);
-}
-
 struct opening {
     const struct target *target;
     keel_pin *pin;
@@ -67,7 +55,8 @@ keel_status keel_pin_create(keel_device *device, void *ptr, size_t size, keel_ro
     TRY(route_check(route));
     struct target target;
     TRY(target_resolve(device, ptr, size, &target));
-    TRY(check_mapped(&target));
+    if (target.kind == TARGET_PLAIN)
+        TRY(pointer_check_mapped(ptr, size));
     bool watched;
     TRY(watch_target(&target, &watched));
 
