@@ -1,5 +1,2 @@
-if(NOT COMMAND keel_add_kernels)
-  add_custom_target(conformance_kernels)
-  return()
-endif()
 keel_add_kernels(conformance SOURCE conformance.cl FORMATS bundle compressed code_objects ptx)
+keel_add_kernels(other SOURCE other.cl)

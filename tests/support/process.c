@@ -129,7 +129,7 @@ int run_case_alone(const char *name, const char *const *environment)
 
 static uint64_t read_clock(clockid_t clock)
 {
-    struct timespec time;
+    struct timespec time = {0};
     clock_gettime(clock, &time);
     return time.tv_sec * SECOND + time.tv_nsec;
 }
@@ -139,9 +139,39 @@ uint64_t now_ns(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
-uint64_t process_cpu_ns(void)
+/* The first line of a file in a thread's folder; empty if the thread has gone. */
+static void read_thread_file(pid_t id, const char *name, char line[256])
 {
-    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    snprintf(line, 256, "/proc/self/task/%d/%s", (int)id, name);
+    FILE *file = fopen(line, "re");
+    if (!file || !fgets(line, 256, file))
+        line[0] = '\0';
+    if (file)
+        fclose(file);
+}
+
+bool thread_is_asleep(pid_t id)
+{
+    char line[256];
+    read_thread_file(id, "stat", line);
+    return strstr(line, ") S ");
+}
+
+uint64_t product_cpu_ns(void)
+{
+    uint64_t total = 0;
+    DIR *folder = opendir("/proc/self/task");
+    assert_non_null(folder);
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        char name[256];
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        read_thread_file(id, "comm", name);
+        /* Linux's encoding of a thread's CPU clock, which libc gives only for a pthread_t. */
+        if (name[0] && !strstr(name, "keel-vgpu") && !strstr(name, "keel-double"))
+            total += read_clock((clockid_t)(~(unsigned)id << 3 | 6));
+    }
+    closedir(folder);
+    return total;
 }
 
 uint64_t thread_cpu_ns(void)

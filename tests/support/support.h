@@ -208,7 +208,9 @@ void *read_file(const char *path, size_t *size);
 int run_case_alone(const char *name, const char *const *environment);
 
 uint64_t now_ns(void);
-uint64_t process_cpu_ns(void);
+
+/* The CPU time of every thread but the stand-ins', which play the GPU. */
+uint64_t product_cpu_ns(void);
 uint64_t thread_cpu_ns(void);
 void sleep_ns(uint64_t ns);
 unsigned open_descriptors(void);
@@ -216,5 +218,6 @@ size_t resident_bytes(void);
 
 pthread_t start_thread(void *(*run)(void *ctx), void *ctx);
 void join_thread(pthread_t thread);
+bool thread_is_asleep(pid_t id);
 
 #endif

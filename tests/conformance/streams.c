@@ -1,0 +1,418 @@
+/* Streams: order, waiting, full streams, callbacks, and several threads on one stream. */
+#include "support.h"
+
+#include <unistd.h>
+
+static uint32_t *zeroed_words(size_t count)
+{
+    return memset(test_alloc(KEEL_MEM_HOST, 4 * count), 0, 4 * count);
+}
+
+static keel_stream *stream_with(uint32_t depth, uint32_t flags)
+{
+    keel_stream_opts opts = {.struct_size = sizeof opts, .depth = depth, .flags = flags};
+    keel_stream *stream;
+    assert_ok(keel_stream_create(test_device(), &opts, &stream));
+    return stream;
+}
+
+/* What the kernel `mix` makes of 0, 1, ... count - 1. */
+static uint32_t mixed(uint32_t count)
+{
+    uint32_t word = 0;
+    for (uint32_t i = 0; i < count; i++)
+        word = word * 31 + i;
+    return word;
+}
+
+static void queue_mixes(keel_stream *stream, uint32_t *word, uint32_t first, uint32_t end)
+{
+    keel_kernel *mix = test_kernel("mix");
+    for (uint32_t i = first; i < end; i++)
+        assert_ok(LAUNCH(stream, mix, 1, 1, &word, &i));
+}
+
+TEST(an_idle_stream_is_complete)
+{
+    keel_stream *stream = test_new_stream();
+    assert_ok(keel_stream_query(stream));
+    assert_ok(keel_stream_sync(stream, 0));
+    assert_ok(keel_stream_destroy(stream));
+}
+
+TEST(launches_run_once_and_in_order)
+{
+    uint32_t *word = zeroed_words(1);
+    queue_mixes(test_stream(), word, 0, 500);
+    test_sync(test_stream());
+    assert_int_equal(*word, mixed(500));
+}
+
+TEST(polling_alone_gets_the_work_done)
+{
+    uint32_t *word = zeroed_words(1);
+    queue_mixes(test_stream(), word, 0, 20);
+    assert_eventually(keel_stream_query(test_stream()) == KEEL_OK);
+    assert_int_equal(*word, mixed(20));
+}
+
+TEST(the_default_stream_is_one_and_orders_with_no_other)
+{
+    keel_stream *first = test_stream(), *other = test_new_stream();
+    uint32_t *word = zeroed_words(1);
+    test_kernel("mix");
+    assert_ptr_equal(test_stream(), first);
+    assert_invalid(keel_stream_destroy(first));
+
+    struct hold *hold = hold_stream(first);
+    queue_mixes(other, word, 0, 5);
+    test_sync(other);
+    hold_release(hold);
+    hold_stream(other);
+    queue_mixes(first, word, 5, 10);
+    test_sync(first);
+    assert_int_equal(*word, mixed(10));
+}
+
+TEST(priorities_work_or_are_refused)
+{
+    uint32_t *word = zeroed_words(1);
+    for (keel_priority priority = KEEL_PRIORITY_LOW; priority <= KEEL_PRIORITY_HIGH; priority++) {
+        keel_stream_opts opts = {.struct_size = sizeof opts, .priority = priority};
+        keel_stream *stream;
+        keel_status status = keel_stream_create(test_device(), &opts, &stream);
+        if (priority != KEEL_PRIORITY_NORMAL && !test_has_caps(KEEL_CAP_PRIORITIES)) {
+            assert_status(status, KEEL_ERR_UNSUPPORTED);
+            continue;
+        }
+        assert_ok(status);
+        *word = 0;
+        queue_mixes(stream, word, 0, 5);
+        assert_ok(keel_stream_destroy(stream));
+        assert_int_equal(*word, mixed(5));
+    }
+}
+
+TEST(streams_can_be_made_and_destroyed_without_end)
+{
+    uint32_t *word = zeroed_words(1);
+    for (uint32_t i = 0; i < 200; i++) {
+        keel_stream *stream = stream_with(i % 3 ? 64 : 256, 0);
+        queue_mixes(stream, word, i, i + 1);
+        assert_ok(keel_stream_destroy(stream));
+    }
+    assert_int_equal(*word, mixed(200));
+}
+
+TEST(a_timeout_takes_its_time_and_no_more)
+{
+    struct hold *hold = hold_stream(test_stream());
+    assert_not_ready(keel_stream_query(test_stream()));
+    assert_not_ready(keel_stream_sync(test_stream(), 0));
+    uint64_t start = now_ns();
+    assert_not_ready(keel_stream_sync(test_stream(), 50 * MILLISECOND));
+    assert_in_range(now_ns() - start, 50 * MILLISECOND, 2 * SECOND);
+    hold_release(hold);
+    assert_ok(keel_stream_sync(test_stream(), KEEL_FOREVER - 1));
+}
+
+TEST(every_kernel_sees_its_own_arguments_over_several_wraps)
+{
+    enum {
+        COUNT = 3000
+    };
+    uint32_t *words = zeroed_words(COUNT);
+    keel_kernel *store = test_kernel("store");
+    const uint32_t depths[] = {1, 5, 64, 512};
+    for (uint32_t round = 0; round < COUNT_OF(depths); round++) {
+        keel_stream *stream = stream_with(depths[round], 0);
+        uint32_t count = depths[round] < 64 ? 200 : COUNT;
+        for (uint32_t i = 0; i < count; i++) {
+            uint32_t *word = &words[i], value = round << 16 | i;
+            assert_ok(LAUNCH(stream, store, 1, 1, &word, &value));
+        }
+        test_sync(stream);
+        for (uint32_t i = 0; i < count; i++)
+            assert_int_equal(words[i], round << 16 | i);
+    }
+}
+
+TEST(overlapping_launches_all_finish_before_what_follows)
+{
+    enum {
+        COUNT = 600
+    };
+    uint32_t *in = test_alloc(KEEL_MEM_COARSE, 4 * COUNT), *out = zeroed_words(COUNT);
+    uint32_t count = COUNT, addend = 1;
+    keel_kernel *store = test_kernel("store");
+    keel_stream *stream = stream_with(64, 0);
+    keel_launch launch = {
+        .grid = {1}, .block = {1}, .flags = KEEL_LAUNCH_OVERLAP | KEEL_LAUNCH_DEVICE_INPUTS};
+    assert_ok(keel_stream_fill(stream, in, 4 * COUNT, "\xff", 1));
+    for (uint32_t i = 0; i < COUNT; i++) {
+        uint32_t *word = &in[i];
+        assert_ok(keel_stream_launch(stream, store, &launch, ARGS(&word, &i)));
+    }
+    assert_ok(LAUNCH(stream, test_kernel("add_words"), 10, 64, &out, &in, &count, &addend));
+    test_sync(stream);
+    for (uint32_t i = 0; i < COUNT; i++)
+        assert_int_equal(out[i], i + 1);
+}
+
+/* ---- Full streams ---- */
+
+TEST(a_full_no_wait_stream_refuses_and_loses_nothing)
+{
+    uint32_t *word = zeroed_words(1), accepted = 0;
+    keel_kernel *mix = test_kernel("mix");
+    keel_stream *stream = stream_with(64, KEEL_STREAM_NO_WAIT);
+    struct hold *hold = hold_stream(stream);
+    keel_status status;
+    while ((status = LAUNCH(stream, mix, 1, 1, &word, &accepted)) == KEEL_OK)
+        assert_in_range(++accepted, 1, 64);
+    assert_not_ready(status);
+    assert_in_range(accepted, 32, 64);
+    assert_not_ready(keel_stream_fill(stream, word, 4, "x", 1));
+    assert_not_ready(keel_stream_query(stream));
+
+    /* Room appears with no help from a sync. */
+    hold_release(hold);
+    assert_eventually(LAUNCH(stream, mix, 1, 1, &word, &accepted) == KEEL_OK);
+    test_sync(stream);
+    assert_int_equal(*word, mixed(accepted + 1));
+}
+
+struct producer {
+    keel_stream *stream;
+    keel_kernel *kernel;
+    uint32_t *word;
+    uint32_t count;
+    _Atomic uint32_t queued;
+    uint64_t cpu_ns;
+};
+
+static void *produce(void *ctx)
+{
+    struct producer *producer = ctx;
+    for (uint32_t i = 0; i < producer->count; i++) {
+        assert_ok(LAUNCH(producer->stream, producer->kernel, 1, 1, &producer->word, &i));
+        producer->queued++;
+    }
+    producer->cpu_ns = thread_cpu_ns();
+    return NULL;
+}
+
+TEST(a_launch_into_a_full_stream_sleeps_until_there_is_room)
+{
+    static struct producer producer;
+    producer = (struct producer){stream_with(16, 0), test_kernel("mix"), zeroed_words(1), 40, 0, 0};
+    struct hold *hold = hold_stream(producer.stream);
+    pthread_t thread = start_thread(produce, &producer);
+    assert_eventually(producer.queued >= 8);
+
+    /* The sleeping producer holds no lock that these would need. */
+    assert_not_ready(keel_stream_query(producer.stream));
+    assert_not_ready(keel_stream_sync(producer.stream, 300 * MILLISECOND));
+    assert_in_range(producer.queued, 8, 16);
+    hold_release(hold);
+    join_thread(thread);
+    test_sync(producer.stream);
+    assert_int_equal(*producer.word, mixed(40));
+    assert_in_range(producer.cpu_ns, 0, 60 * MILLISECOND);
+}
+
+/* ---- Several threads ---- */
+
+TEST(each_producers_launches_run_once_and_in_order_across_wraps)
+{
+    static struct producer producers[4];
+    pthread_t threads[4];
+    keel_stream *stream = stream_with(64, 0);
+    for (int i = 0; i < 4; i++)
+        producers[i] = (struct producer){stream, test_kernel("mix"), zeroed_words(1), 700, 0, 0};
+    for (int i = 0; i < 4; i++)
+        threads[i] = start_thread(produce, &producers[i]);
+    for (int i = 0; i < 20; i++)
+        test_sync(stream);
+    for (int i = 0; i < 4; i++)
+        join_thread(threads[i]);
+    test_sync(stream);
+    for (int i = 0; i < 4; i++)
+        assert_int_equal(*producers[i].word, mixed(700));
+}
+
+struct syncer {
+    keel_stream *stream;
+    _Atomic pid_t id; /* once it has started */
+    atomic_bool finished;
+};
+
+static void *sync_stream(void *ctx)
+{
+    struct syncer *syncer = ctx;
+    syncer->id = gettid();
+    test_sync(syncer->stream);
+    syncer->finished = true;
+    return NULL;
+}
+
+TEST(nothing_unrelated_waits_for_a_held_stream)
+{
+    static struct syncer syncer;
+    keel_stream *held = test_new_stream(), *idle = test_new_stream();
+    keel_event *event = test_new_event();
+    void *block = test_alloc(KEEL_MEM_COARSE, MIB);
+    uint32_t *word = zeroed_words(1);
+    queue_mixes(idle, word, 0, 2);
+    assert_ok(keel_stream_record(idle, event));
+    assert_ok(keel_event_sync(event, PATIENCE));
+
+    struct hold *hold = hold_stream(held);
+    hold_wait_reached(hold);
+    syncer = (struct syncer){.stream = held};
+    pthread_t thread = start_thread(sync_stream, &syncer);
+    assert_eventually(syncer.id);
+    assert_not_ready(keel_stream_sync(held, 10 * MILLISECOND));
+
+    assert_ok(keel_event_destroy(event));
+    assert_ok(keel_stream_destroy(idle));
+    assert_ok(keel_free(test_device(), block));
+    assert_not_ready(keel_stream_query(held));
+    queue_mixes(held, word, 2, 4);
+    assert_false(syncer.finished);
+
+    hold_release(hold);
+    join_thread(thread);
+    test_sync(held);
+    assert_int_equal(*word, mixed(4));
+}
+
+TEST(a_sync_waits_only_for_what_was_queued_before_it)
+{
+    static struct syncer syncer;
+    syncer = (struct syncer){.stream = test_stream()};
+    struct hold *first = hold_stream(syncer.stream);
+    pthread_t thread = start_thread(sync_stream, &syncer);
+    assert_eventually(syncer.id && thread_is_asleep(syncer.id));
+    hold_stream(syncer.stream);
+    hold_release(first);
+    join_thread(thread);
+    assert_not_ready(keel_stream_query(syncer.stream));
+}
+
+TEST(every_thread_that_syncs_wakes)
+{
+    static struct syncer syncers[4];
+    pthread_t threads[4];
+    struct hold *hold = hold_stream(test_stream());
+    for (int i = 0; i < 4; i++) {
+        syncers[i] = (struct syncer){.stream = test_stream()};
+        threads[i] = start_thread(sync_stream, &syncers[i]);
+    }
+    assert_not_ready(keel_stream_sync(test_stream(), 20 * MILLISECOND));
+    for (int i = 0; i < 4; i++)
+        assert_false(syncers[i].finished);
+    hold_release(hold);
+    for (int i = 0; i < 4; i++)
+        join_thread(threads[i]);
+}
+
+/* ---- Callbacks ---- */
+
+struct call {
+    uint32_t *word;
+    uint32_t value;
+    pthread_t thread;
+};
+
+static void mix_on_the_cpu(void *ctx, keel_status status)
+{
+    struct call *call = ctx;
+    assert_ok(status);
+    *call->word = *call->word * 31 + call->value;
+    call->thread = pthread_self();
+}
+
+TEST(callbacks_and_kernels_see_each_others_results_in_order)
+{
+    static struct call calls[150];
+    uint32_t *word = zeroed_words(1);
+    keel_stream *stream = stream_with(32, 0);
+    for (uint32_t i = 0; i < 300; i += 2) {
+        calls[i / 2] = (struct call){.word = word, .value = i};
+        assert_ok(keel_stream_call(stream, mix_on_the_cpu, &calls[i / 2]));
+        queue_mixes(stream, word, i + 1, i + 2);
+    }
+    test_sync(stream);
+    assert_int_equal(*word, mixed(300));
+    assert_false(pthread_equal(calls[0].thread, pthread_self()));
+}
+
+static void set_flag(void *flag, keel_status status)
+{
+    assert_ok(status);
+    atomic_store((atomic_bool *)flag, true);
+}
+
+TEST(a_callback_runs_with_no_further_call_and_past_another_streams_hold)
+{
+    static atomic_bool ran;
+    uint32_t *word = zeroed_words(1);
+    keel_stream *other = test_new_stream();
+    queue_mixes(test_stream(), word, 0, 3);
+    hold_wait_reached(hold_stream(other));
+    assert_ok(keel_stream_call(test_stream(), set_flag, &ran));
+    assert_eventually(ran);
+    assert_int_equal(*word, mixed(3));
+}
+
+struct nested {
+    keel_device *device;
+    keel_stream *own, *other;
+    keel_kernel *mix;
+    uint32_t *word;
+    void *block;
+};
+
+static void call_keel(void *ctx, keel_status status)
+{
+    struct nested *nested = ctx;
+    uint32_t first = 1, second = 2;
+    assert_ok(status);
+    assert_ok(keel_free(nested->device, nested->block));
+    assert_ok(LAUNCH(nested->other, nested->mix, 1, 1, &nested->word, &first));
+    test_sync(nested->other);
+    assert_not_ready(keel_stream_query(nested->own));
+    assert_ok(LAUNCH(nested->own, nested->mix, 1, 1, &nested->word, &second));
+}
+
+TEST(a_callback_may_call_keel)
+{
+    static struct nested nested;
+    nested = (struct nested){test_device(),      test_stream(),   test_new_stream(),
+                             test_kernel("mix"), zeroed_words(1), test_alloc(KEEL_MEM_COARSE, 1)};
+    assert_ok(keel_stream_call(nested.own, call_keel, &nested));
+    test_sync(nested.own);
+    test_sync(nested.own);
+    assert_int_equal(*nested.word, mixed(3));
+}
+
+/* ---- Idleness ---- */
+
+TEST_ALONE(neither_an_idle_process_nor_a_blocking_wait_uses_the_cpu)
+{
+    uint32_t *word = zeroed_words(1);
+    keel_stream *stream = test_stream();
+    hold_release(hold_stream(stream));
+    queue_mixes(stream, word, 0, 10);
+    test_sync(stream);
+
+    uint64_t before = product_cpu_ns();
+    sleep_ns(SECOND);
+    assert_in_range(product_cpu_ns() - before, 0, SECOND / 20);
+
+    hold_wait_reached(hold_stream(stream));
+    before = product_cpu_ns();
+    assert_not_ready(keel_stream_sync(stream, SECOND));
+    assert_in_range(product_cpu_ns() - before, 0, SECOND / 20);
+}
