@@ -1,0 +1,317 @@
+/* Growth by chunks, from a region or from the user's source. Called under the pool's lock, which
+ * is left for every call to either. */
+#include <inttypes.h>
+#include <search.h>
+#include <stdlib.h>
+
+#include "rdma/hold.h"
+#include "state.h"
+
+/* The driver populates pinned system memory, which takes time and counts as resident. */
+#define FIRST_SMALL_CHUNK (2 * MIB)
+
+/* ---- The tree of chunks ---- */
+
+/* Chunks that overlap compare equal. */
+static int compare_chunks(const void *left, const void *right)
+{
+    const struct chunk *a = left, *b = right;
+    return a->base + a->size <= b->base ? -1 : b->base + b->size <= a->base;
+}
+
+struct chunk *chunk_find(const keel_pool *pool, uint64_t address)
+{
+    struct chunk key = {.base = address, .size = 1};
+    struct chunk **node = tfind(&key, &pool->chunks, compare_chunks);
+    return node ? *node : NULL;
+}
+
+keel_status chunk_adopt(keel_pool *pool, const struct chunk *chunk, block_id *block)
+{
+    /* Two blocks for the ring, and two for the caller to cut a request from it. */
+    struct chunk *own = heap_reserve(&pool->heap, 4) ? malloc(sizeof(*own)) : NULL;
+    if (!own)
+        return fail_heap("a pool's bookkeeping");
+    *own = *chunk;
+    struct chunk **node = tsearch(own, &pool->chunks, compare_chunks);
+    if (!node || *node != own) {
+        free(own);
+        if (!node)
+            return fail_heap("a pool's bookkeeping");
+        return fail_argument("the source gave %" PRIu64 " bytes at %#" PRIx64
+                             ", which overlap a chunk that it gave before",
+                             chunk->size, chunk->base);
+    }
+    uint64_t start = align_up(chunk->base, pool->alignment_mask + 1);
+    uint64_t size = align_down(chunk->base + chunk->size, pool->alignment_mask + 1) - start;
+    *block = heap_add_ring(&pool->heap, chunk->base, start, size);
+    own->edge = block_at(&pool->heap, *block)->left;
+    if (!own->span)
+        source_chunk_add(&own->listing, pool, (void *)(uintptr_t)own->base, own->size,
+                         pool->flags & KEEL_POOL_SHAREABLE);
+    pool->smallest_chunk = MIN(pool->smallest_chunk, size);
+    return KEEL_OK; /* NOLINT(clang-analyzer-unix.Malloc): the tree holds `own` */
+}
+
+static void forget_chunk(keel_pool *pool, struct chunk *chunk)
+{
+    heap_recycle(&pool->heap, block_at(&pool->heap, chunk->edge)->right);
+    heap_recycle(&pool->heap, chunk->edge);
+    if (!chunk->span)
+        source_chunk_remove(&chunk->listing);
+    tdelete(chunk, &pool->chunks, compare_chunks);
+    free(chunk);
+}
+
+/* ---- The source, without the lock ---- */
+
+static void give_back(const keel_pool *pool, const struct chunk *chunk)
+{
+    if (chunk->span)
+        span_free(chunk->span);
+    else
+        pool->source.release(pool->source.ctx, (void *)(uintptr_t)chunk->base, chunk->size);
+}
+
+static keel_status obtain(keel_pool *pool, uint64_t alignment, struct chunk *chunk)
+{
+    if (pool->region) {
+        TRY(span_allocate(pool->device, pool->region, chunk->size, pool->span_flags, pool,
+                          &chunk->span));
+        chunk->base = (uintptr_t)chunk->span->base;
+        return KEEL_OK;
+    }
+    void *base = NULL;
+    keel_status status = pool->source.acquire(pool->source.ctx, chunk->size, alignment, &base);
+    if (status != KEEL_OK || !base)
+        return fail(status < 0 ? status : KEEL_ERR_OUT_OF_MEMORY,
+                    "the source gave no chunk of %" PRIu64 " bytes (%s); free blocks, or give the "
+                    "source more memory",
+                    chunk->size, keel_status_name(status));
+    chunk->base = (uintptr_t)base;
+    if (chunk->base % alignment == 0 && chunk->base + chunk->size > chunk->base)
+        return KEEL_OK;
+    give_back(pool, chunk);
+    return fail_argument("the source gave %p for %" PRIu64 " bytes: a chunk must be aligned to "
+                         "%" PRIu64 ", as asked, and end within the address space",
+                         base, chunk->size, alignment);
+}
+
+/* ---- Idle chunks ---- */
+
+/* The chunk that a free block fills, unless something holds its pages. */
+static struct chunk *idle_chunk(const keel_pool *pool, block_id id)
+{
+    const struct block *block = block_at(&pool->heap, id);
+    if (block->left != block->right)
+        return NULL;
+    struct chunk *chunk = chunk_find(pool, block->address);
+    return holds_busy((void *)(uintptr_t)chunk->base, chunk->size) ? NULL : chunk;
+}
+
+static uint64_t idle_bytes(const keel_pool *pool)
+{
+    uint64_t bytes = 0;
+    bins_for_each(id, &pool->heap, &pool->heap.free, pool->smallest_chunk) {
+        const struct chunk *chunk = idle_chunk(pool, id);
+        bytes += chunk ? chunk->size : 0;
+    }
+    return bytes;
+}
+
+/* The block is the whole chunk, claimed, and counted as leaving. */
+static void release_chunk(keel_pool *pool, block_id id)
+{
+    struct chunk *chunk = chunk_find(pool, block_at(&pool->heap, id)->address), copy = *chunk;
+    errand_begin(pool);
+    bool unheld = holds_evict((void *)(uintptr_t)copy.base, copy.size);
+    if (unheld) {
+        /* First, since the source may hand the same addresses to another thread at once. */
+        pool_lock(pool);
+        forget_chunk(pool, chunk);
+        pool_unlock(pool);
+        give_back(pool, &copy);
+    }
+    errand_end(pool);
+    pool->leaving -= copy.size;
+    if (unheld) {
+        pool->source_calls++;
+        pool_note_reserved(pool, -(int64_t)copy.size);
+    } else {
+        claim_end(pool, id, TAG_FREE);
+    }
+}
+
+/* Releases idle chunks until `wanted` bytes have gone, as long as `keep_bytes` stay. */
+static void release_idle(keel_pool *pool, uint64_t wanted, uint64_t keep_bytes)
+{
+    struct heap *heap = &pool->heap;
+    block_id claimed = 0;
+    bins_for_each(id, heap, &heap->free, pool->smallest_chunk) {
+        const struct chunk *chunk = wanted ? idle_chunk(pool, id) : NULL;
+        if (!chunk || pool->reserved - pool->leaving - chunk->size < keep_bytes)
+            continue;
+        claim_range(pool, id, 0, UINT64_MAX);
+        block_at(heap, id)->next = claimed;
+        claimed = id;
+        pool->leaving += chunk->size;
+        wanted -= MIN(wanted, chunk->size);
+    }
+    for (block_id id = claimed; id; id = claimed) {
+        claimed = block_at(heap, id)->next;
+        release_chunk(pool, id);
+    }
+}
+
+void chunks_trim(keel_pool *pool, uint64_t keep_bytes)
+{
+    release_idle(pool, UINT64_MAX, keep_bytes);
+}
+
+/* ---- Growth ---- */
+
+uint64_t pool_growth(const keel_pool *pool)
+{
+    uint64_t growth = pool->growth_size;
+    if (pool->starts_small)
+        growth = MIN(growth, MAX(pool->reserved, FIRST_SMALL_CHUNK));
+    return align_up(growth, pool->granule);
+}
+
+static keel_status fail_cap(uint64_t size)
+{
+    return fail(KEEL_ERR_OUT_OF_MEMORY,
+                "a new chunk of %" PRIu64 " bytes would pass the cap; free blocks, or raise "
+                "max_size",
+                size);
+}
+
+/* Adds a chunk of `size` bytes if the request fits in it, and gives its free block. A driver
+ * promises little alignment, so the request may not fit: `block` is then 0. */
+static keel_status add_chunk(keel_pool *pool, uint64_t size, const struct request *request,
+                             block_id *block)
+{
+    *block = 0;
+    if (size > pool_room(pool))
+        return fail_cap(size);
+    struct chunk chunk = {.size = size};
+    pool->arriving += size;
+    pool->source_calls++;
+    errand_begin(pool);
+    keel_status status = obtain(pool, request->alignment, &chunk);
+    errand_end(pool);
+
+    if (status == KEEL_OK) {
+        struct block whole = {.address = chunk.base, .size = size};
+        if (block_fits(&whole, request->size, request->alignment))
+            status = chunk_adopt(pool, &chunk, block);
+        if (*block) {
+            claim_end(pool, *block, TAG_FREE);
+            pool_note_reserved(pool, (int64_t)size);
+        } else {
+            pool->source_calls++;
+            errand_begin(pool);
+            give_back(pool, &chunk);
+            errand_end(pool);
+        }
+    }
+    pool->arriving -= size;
+    return status;
+}
+
+/* Takes a chunk of `least` bytes or more. Idle chunks are too small for the request, so they go
+ * first, unless that is unwanted or can wait for the device. */
+static keel_status make_room_and_add(keel_pool *pool, uint64_t least, const struct request *request,
+                                     block_id *block)
+{
+    if (pool->region && pool->region->info.size && least > pool->region->info.size)
+        return fail(KEEL_ERR_OUT_OF_MEMORY, "the whole region has only %" PRIu64 " bytes",
+                    pool->region->info.size);
+    if (least > pool_room(pool) && least - pool_room(pool) > idle_bytes(pool))
+        return fail_cap(least);
+    bool keeps =
+        (pool->flags & KEEL_POOL_KEEP) || (pool->region && pool->device->ops->release_waits);
+    release_idle(pool, keeps ? least - MIN(least, pool_room(pool)) : UINT64_MAX, 0);
+
+    uint64_t size = MAX(least, MIN(pool_growth(pool), align_down(pool_room(pool), pool->granule)));
+    keel_status status = add_chunk(pool, size, request, block);
+    if (!is_shortage(status) || (size == least && !idle_bytes(pool)))
+        return status;
+    release_idle(pool, UINT64_MAX, 0);
+    return add_chunk(pool, least, request, block);
+}
+
+/* Gives the free block of a new chunk that fits the request. */
+static keel_status add_fitting_chunk(keel_pool *pool, const struct request *request,
+                                     block_id *block)
+{
+    TRY(make_room_and_add(pool, align_up(request->size, pool->granule), request, block));
+    if (*block)
+        return KEEL_OK;
+    uint64_t padded = align_up(request->size + request->alignment - 1, pool->granule);
+    return make_room_and_add(pool, padded, request, block);
+}
+
+keel_status chunks_grow(keel_pool *pool, struct request *request)
+{
+    block_id id;
+    TRY(add_fitting_chunk(pool, request, &id));
+    uint64_t start = align_up(block_at(&pool->heap, id)->address, request->alignment);
+    request->block = claim_range(pool, id, start, start + request->size);
+    return KEEL_OK;
+}
+
+keel_status chunks_prefill(keel_pool *pool, uint64_t size)
+{
+    uint64_t alignment = pool->alignment_mask + 1;
+    struct request request = {.size = alignment, .alignment = alignment};
+    block_id id;
+    return add_chunk(pool, align_up(size, pool->granule), &request, &id);
+}
+
+/* ---- The end of a pool ---- */
+
+struct holds_walk {
+    bool evict;
+    const struct chunk *held;
+};
+
+static void visit_holds(const void *node, VISIT visit, void *closure)
+{
+    const struct chunk *chunk = *(struct chunk *const *)node;
+    struct holds_walk *walk = closure;
+    void *base = (void *)(uintptr_t)chunk->base;
+    if ((visit == postorder || visit == leaf) && !walk->held &&
+        (walk->evict ? !holds_evict(base, chunk->size) : holds_busy(base, chunk->size)))
+        walk->held = chunk;
+}
+
+keel_status chunks_check_holds(keel_pool *pool)
+{
+    struct holds_walk walk = {0};
+    twalk_r(pool->chunks, visit_holds, &walk);
+    walk.evict = true;
+    twalk_r(pool->chunks, visit_holds, &walk);
+    if (walk.held)
+        return fail(KEEL_ERR_BUSY,
+                    "the pool's %" PRIu64 " bytes at %#" PRIx64 " are pinned, exported or under a "
+                    "registration in use: end that before destroying the pool",
+                    walk.held->size, walk.held->base);
+    return KEEL_OK;
+}
+
+static void visit_release(const void *node, VISIT visit, void *pool)
+{
+    struct chunk *chunk = *(struct chunk *const *)node;
+    if (visit != postorder && visit != leaf)
+        return;
+    if (!chunk->span)
+        source_chunk_remove(&chunk->listing);
+    give_back(pool, chunk);
+}
+
+void chunks_destroy(keel_pool *pool)
+{
+    twalk_r(pool->chunks, visit_release, pool);
+    tdestroy(pool->chunks, free);
+}

@@ -1,0 +1,245 @@
+/* A pool's life: options, creation, trimming, statistics and destruction. Any thread may call. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "log.h"
+#include "state.h"
+#include "trace.h"
+
+#define KNOWN_FLAGS   (KEEL_POOL_SHAREABLE | KEEL_POOL_REMAP | KEEL_POOL_KEEP)
+#define MAX_ALIGNMENT GIB
+
+static keel_status check_opts(const keel_pool_opts *opts)
+{
+    if (opts->flags & ~KNOWN_FLAGS)
+        return fail_argument("keel_pool_opts.flags has unknown bits %#x",
+                             opts->flags & ~KNOWN_FLAGS);
+    if (opts->alignment && (!is_power_of_two(opts->alignment) || opts->alignment > MAX_ALIGNMENT))
+        return fail_argument("keel_pool_opts.alignment is %zu: it must be a power of two, at most "
+                             "%zu",
+                             opts->alignment, MAX_ALIGNMENT);
+    if (opts->max_size && opts->initial_size > opts->max_size)
+        return fail_argument("keel_pool_opts.initial_size is %zu, which is over max_size, %zu",
+                             opts->initial_size, opts->max_size);
+    if (opts->initial_size > MAX_BLOCK_SIZE)
+        return fail(KEEL_ERR_OUT_OF_MEMORY,
+                    "keel_pool_opts.initial_size is %zu, which no address space holds",
+                    opts->initial_size);
+    if (opts->source && opts->region)
+        return fail_argument("keel_pool_opts has both a source and a region: give one of them");
+    return KEEL_OK;
+}
+
+static keel_status use_source(keel_pool *pool, const keel_source *source)
+{
+    TRY(opts_read(&pool->source, sizeof(pool->source), source, "keel_source"));
+    if (!pool->source.acquire || !pool->source.release)
+        return fail_argument("keel_source needs both `acquire` and `release`");
+    if (pool->flags & KEEL_POOL_REMAP)
+        return fail(KEEL_ERR_UNSUPPORTED, "KEEL_POOL_REMAP needs a region: Keel cannot move the "
+                                          "pages of a source");
+    pool->granule = pool->alignment_mask + 1;
+    return KEEL_OK;
+}
+
+static keel_status use_region(keel_pool *pool, const keel_pool_opts *opts)
+{
+    if (!pool->device)
+        return fail_argument("keel_pool_create: `device` is NULL, and the options name no source");
+    TRY(opts->region ? region_of_info(pool->device, opts->region, &pool->region)
+                     : region_of_kind(pool->device, opts->kind, &pool->region));
+    const struct region *region = pool->region;
+    const char *kind = kind_name(region->info.kind);
+    if (pool->flags & KEEL_POOL_SHAREABLE) {
+        if (!region->share_granule)
+            return fail(KEEL_ERR_UNSUPPORTED,
+                        "this GPU's %s memory can be neither pinned nor exported: drop "
+                        "KEEL_POOL_SHAREABLE, or use another kind",
+                        kind);
+        pool->span_flags = MEMORY_SHAREABLE;
+    }
+    pool->granule = span_granule(region, pool->span_flags);
+    if (!(pool->flags & KEEL_POOL_REMAP))
+        return KEEL_OK;
+
+    const struct gpu *gpu = pool->device->gpu;
+    if (!(gpu->info.caps & KEEL_CAP_REMAP))
+        return fail(KEEL_ERR_UNSUPPORTED, "KEEL_POOL_REMAP is not available: %s",
+                    gpu->why_no_remap);
+    if (!region->page_size)
+        return fail(KEEL_ERR_UNSUPPORTED,
+                    "the driver cannot remap %s memory: drop KEEL_POOL_REMAP, or use COARSE", kind);
+    pool->granule = MAX(region->page_size, pool->alignment_mask + 1);
+    return KEEL_OK;
+}
+
+static keel_status configure(keel_pool *pool, const keel_pool_opts *opts)
+{
+    static _Atomic uint32_t traced_pools;
+    keel_device *device = pool->device;
+    uint64_t growth = opts->growth_size;
+    if (!growth && device)
+        growth = device->config.pool_growth_size;
+    pool->growth_size = growth ? MIN(growth, MAX_BLOCK_SIZE) : DEFAULT_GROWTH_SIZE;
+    pool->flags = opts->flags;
+    pool->max_size = opts->max_size ? opts->max_size : UINT64_MAX;
+    pool->alignment_mask = (opts->alignment ? opts->alignment : DEFAULT_ALIGNMENT) - 1;
+    pool->smallest_chunk = MAX_BLOCK_SIZE;
+    pool->on_exhausted = opts->on_exhausted;
+    pool->ctx = opts->ctx;
+    TRY(opts->source ? use_source(pool, opts->source) : use_region(pool, opts));
+
+    TRY(alloc_log_open(&pool->logged));
+    if (device && device->trace) {
+        char name[48];
+        snprintf(name, sizeof(name), "pool %u (%s)", atomic_fetch_add(&traced_pools, 1) + 1,
+                 pool->region ? kind_name(pool->region->info.kind) : "source");
+        pool->trace_name = trace_intern(device, name);
+    }
+    pool->plain_limit = pool->logged || pool->trace_name ? 0 : MAX_BLOCK_SIZE;
+    return KEEL_OK;
+}
+
+static keel_status populate(keel_pool *pool, uint64_t initial_size)
+{
+    if (!heap_init(&pool->heap))
+        return fail_heap("a pool");
+    if (pool->flags & KEEL_POOL_REMAP)
+        TRY(remap_open(pool));
+    if (!initial_size)
+        return KEEL_OK;
+    pool_lock(pool);
+    keel_status status =
+        pool->range ? remap_prefill(pool, initial_size) : chunks_prefill(pool, initial_size);
+    pool_unlock(pool);
+    if (status != KEEL_OK)
+        return fail_native(status, keel_last_native_error(),
+                           "cannot reserve the pool's initial %" PRIu64 " bytes: %s", initial_size,
+                           keel_last_error());
+    return KEEL_OK;
+}
+
+keel_status pool_make(keel_device *device, const keel_pool_opts *opts, keel_pool **out)
+{
+    TRY(check_opts(opts));
+    keel_pool *pool = aligned_alloc(_Alignof(keel_pool), sizeof(*pool));
+    if (!pool)
+        return fail_heap("a pool");
+    memset(pool, 0, sizeof(*pool));
+    pool->device = device;
+    keel_status status = configure(pool, opts);
+    if (status == KEEL_OK)
+        status = populate(pool, opts->initial_size);
+    if (status == KEEL_OK)
+        *out = pool;
+    else
+        pool_unmake(pool);
+    return status;
+}
+
+/* A recording must not show the same address live twice, so it sees these blocks go. */
+static void log_remaining_blocks(const struct heap *heap)
+{
+    for (uint32_t i = 1; i < heap->capacity; i++) {
+        const struct block *block = block_at(heap, i * sizeof(*block));
+        if (block->tag == TAG_LIVE)
+            alloc_log_free((void *)(uintptr_t)block->address, block->size - block->padding, NULL);
+    }
+}
+
+void pool_unmake(keel_pool *pool)
+{
+    pool_lock(pool);
+    lanes_drain(pool);
+    pool_unlock(pool);
+    if (pool->logged)
+        log_remaining_blocks(&pool->heap);
+    if (pool->trace_name && pool->reserved)
+        trace_pool_usage(pool->device, pool->trace_name, 0, 0);
+    chunks_destroy(pool);
+    lanes_destroy(pool);
+    heap_destroy(&pool->heap);
+    free(pool->holes);
+    free(pool);
+}
+
+static void release_child(struct child *child)
+{
+    keel_pool *pool = container_of(child, keel_pool, child);
+    /* The device has ended the holds on its own memory, but does not know a source's. */
+    if (!pool->region)
+        (void)chunks_check_holds(pool);
+    pool_unmake(pool);
+}
+
+void pool_attach(keel_pool *pool)
+{
+    if (pool->device)
+        device_attach(pool->device, &pool->child, CHILD_MEMORY, release_child);
+}
+
+keel_status keel_pool_create(keel_device *device, const keel_pool_opts *opts, keel_pool **out)
+{
+    ENTER();
+    REQUIRE(out);
+    *out = NULL;
+    TRY(process_start());
+    keel_pool_opts own;
+    TRY(opts_read(&own, sizeof(own), opts, "keel_pool_opts"));
+    TRY(pool_make(device, &own, out));
+    pool_attach(*out);
+    return KEEL_OK;
+}
+
+keel_status keel_pool_destroy(keel_pool *pool)
+{
+    ENTER();
+    if (!pool)
+        return KEEL_OK;
+    if (pool->is_default)
+        return fail_argument("a default pool belongs to its device, and ends when that is closed; "
+                             "keel_pool_trim gives its idle memory back");
+    TRY(chunks_check_holds(pool));
+    if (pool->device)
+        device_detach(pool->device, &pool->child);
+    pool_unmake(pool);
+    return KEEL_OK;
+}
+
+keel_status keel_pool_trim(keel_pool *pool, size_t keep_bytes)
+{
+    ENTER();
+    REQUIRE(pool);
+    keel_status status = KEEL_OK;
+    pool_lock(pool);
+    lanes_poll(pool);
+    if (pool->range)
+        status = remap_trim(pool, keep_bytes);
+    else
+        chunks_trim(pool, keep_bytes);
+    pool_unlock(pool);
+    return status;
+}
+
+keel_status keel_pool_get_stats(keel_pool *pool, keel_pool_stats *stats)
+{
+    ENTER();
+    REQUIRE(pool);
+    pool_lock(pool);
+    lanes_retire(pool);
+    keel_pool_stats own = {
+        .used_bytes = pool->used,
+        .reserved_bytes = pool->reserved,
+        .peak_used_bytes = pool->peak_used,
+        .peak_reserved_bytes = pool->peak_reserved,
+        .largest_free_bytes = bins_largest(&pool->heap, &pool->heap.free),
+        .live_blocks = pool->allocs - pool->frees,
+        .allocs = pool->allocs,
+        .frees = pool->frees,
+        .source_calls = pool->source_calls,
+        .remapped_bytes = pool->remapped,
+    };
+    pool_unlock(pool);
+    return info_write(stats, &own, sizeof(own), "keel_pool_stats");
+}
