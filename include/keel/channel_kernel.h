@@ -1,4 +1,4 @@
-/* The kernel's half of a channel (keel/channel.h), for OpenCL C, HIP and CUDA. It includes nothing.
+/* The kernel's half of a channel (keel/channel.h), for OpenCL C 2.0, HIP and CUDA.
  *
  *     __kernel void echo(__global void *channel)
  *     {
@@ -70,8 +70,19 @@ typedef unsigned long keel_port_word; /* 64 bits in all three languages, on Linu
 #define KEEL_PORT_PAUSE() __asm__ volatile("nanosleep.u32 32;")
 #define KEEL_PORT_TRAP()  __asm__ volatile("trap;")
 #else
+#ifdef __OPENCL_C_VERSION__ /* where the __atomic builtins have only device scope */
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+#define KEEL_PORT_LOAD(value, word)                                                                \
+    ((value) = __opencl_atomic_load((volatile __global atomic_ulong *)(word), __ATOMIC_ACQUIRE,    \
+                                    __OPENCL_MEMORY_SCOPE_ALL_SVM_DEVICES))
+#define KEEL_PORT_STORE(word, value)                                                               \
+    __opencl_atomic_store((volatile __global atomic_ulong *)(word), value, __ATOMIC_RELEASE,       \
+                          __OPENCL_MEMORY_SCOPE_ALL_SVM_DEVICES)
+#else
 #define KEEL_PORT_LOAD(value, word)  ((value) = __atomic_load_n(word, __ATOMIC_ACQUIRE))
 #define KEEL_PORT_STORE(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
+#endif
 #ifdef __AMDGCN__
 #define KEEL_PORT_PAUSE() __builtin_amdgcn_s_sleep(1)
 #else

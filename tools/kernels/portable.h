@@ -98,13 +98,24 @@ INLINE uint atomic_cas_u32(__global uint *word, uint expected, uint value)
     return expected;
 }
 
-#define load_acquire_u32(word)         __atomic_load_n(word, __ATOMIC_ACQUIRE)
-#define load_acquire_u64(word)         __atomic_load_n(word, __ATOMIC_ACQUIRE)
-#define store_release_u32(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
-#define store_release_u64(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
-#define fence_system()                 __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "")
-#define short_sleep()                  __builtin_amdgcn_s_sleep(2)
-#define trap()                         __builtin_trap()
+/* In OpenCL C, the __atomic builtins have only device scope. */
+#define LOAD_AND_STORE(suffix, type)                                                               \
+    INLINE type load_acquire_##suffix(const __global type *word)                                   \
+    {                                                                                              \
+        return __opencl_atomic_load((volatile __global atomic_##type *)word, __ATOMIC_ACQUIRE,     \
+                                    __OPENCL_MEMORY_SCOPE_ALL_SVM_DEVICES);                        \
+    }                                                                                              \
+    INLINE void store_release_##suffix(__global type *word, type value)                            \
+    {                                                                                              \
+        __opencl_atomic_store((volatile __global atomic_##type *)word, value, __ATOMIC_RELEASE,    \
+                              __OPENCL_MEMORY_SCOPE_ALL_SVM_DEVICES);                              \
+    }
+LOAD_AND_STORE(u32, uint)
+LOAD_AND_STORE(u64, ulong)
+
+#define fence_system() __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "")
+#define short_sleep()  __builtin_amdgcn_s_sleep(2)
+#define trap()         __builtin_trap()
 
 #elif defined(__NVPTX__)
 
