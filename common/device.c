@@ -38,8 +38,6 @@ static keel_status read_config(keel_config *config, const keel_config *given)
                              config->pool_growth_size);
     if (!config->max_streams)
         config->max_streams = DEFAULT_STREAMS;
-    if (!config->pool_growth_size)
-        config->pool_growth_size = DEFAULT_GROWTH_SIZE;
     return KEEL_OK;
 }
 

@@ -13,7 +13,7 @@ struct keel_device {
     /* Fixed once open. */
     struct gpu *gpu;
     const struct backend *ops;
-    keel_config config;  /* with the defaults filled in */
+    keel_config config;  /* max_streams is never 0 */
     struct trace *trace; /* NULL unless profiling */
     uint32_t serial;     /* tells handles apart in traces */
     struct list trace_link;
