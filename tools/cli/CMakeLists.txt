@@ -10,8 +10,15 @@ add_executable(keel_cli
   options.c
   output.c
   plot.c
+  vgpu.c
 )
 set_target_properties(keel_cli PROPERTIES OUTPUT_NAME keel)
 target_include_directories(keel_cli PRIVATE .)
 target_link_libraries(keel_cli PRIVATE keel PkgConfig::CJSON Threads::Threads ${CMAKE_DL_LIBS} m)
 keel_product(keel_cli)
+
+# `keel vgpu` finds its library relative to the command, so that an installation can be moved.
+file(RELATIVE_PATH libdir_from_bindir "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+set_property(SOURCE vgpu.c PROPERTY COMPILE_DEFINITIONS
+             KEEL_LIBDIR_FROM_BINDIR="${libdir_from_bindir}")
+add_dependencies(keel_cli keel_vgpu)

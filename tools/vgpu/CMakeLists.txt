@@ -1,11 +1,6 @@
 # The virtual GPU: libkeel-vgpu.so, which is preloaded beneath ROCr. It needs only the C library.
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/isa/CMakeLists.txt")
-  add_subdirectory(isa)
-else()
-  add_library(keel_vgpu_isa STATIC ../vgpu/no_isa.c)
-  target_include_directories(keel_vgpu_isa PUBLIC isa)
-endif()
+add_subdirectory(isa)
 
 set(model_sources
   aql.c backing.c buffer.c cache.c config.c dispatch.c driver.c event.c firmware.c gpu.c guard.c

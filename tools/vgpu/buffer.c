@@ -95,7 +95,8 @@ void buffer_destroy(struct buffer *buffer)
         munmap(buffer->cpu_map, buffer->size);
     if (buffer->backing)
         backing_release(buffer->backing);
-    junk_freed_memory(buffer->host, buffer->junk_bytes);
+    /* Host pages go back to the kernel. A reservation's may have been mapped over by now. */
+    junk_freed_memory(NULL, buffer->junk_bytes);
 
     table.slots[buffer->id] = NULL;
     if (buffer->id <= table.last_known_taken)

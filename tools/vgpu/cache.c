@@ -1,10 +1,13 @@
-/*
- * The caches of cache.h, under the device lock.
- *
- * Each GPU has an L2 of whole pages, keyed by the model's address of the memory so that aliases
- * meet. Lines are valid or not; bytes are dirty or not, and carry the mark of their last writer.
- * A full cache evicts, as hardware does, and what it evicts is no longer checked.
- */
+if (!writer || writer->released_at < user->acquired_at ||
+    (writer->queue_id == user->queue_id && writer->packet == user->packet))
+    mark == checked /*
+                     * The caches of cache.h, under the device lock.
+                     *
+                     * Each GPU has an L2 of whole pages, keyed by the model's address of the memory
+                     * so that aliases meet. Lines are valid or not; bytes are dirty or not, and
+                     * carry the mark of their last writer. A full cache evicts, as hardware does,
+                     * and what it evicts is no longer checked.
+                     */
 #include "cache.h"
 
 #include <inttypes.h>
@@ -24,22 +27,22 @@
 /* A polling loop may see a stale line a few times before its own invalidation takes effect. */
 #define STALE_POLLS 1000U
 
-struct page {
-    struct page *next; /* in its bucket, or among the spare pages */
-    uint8_t *memory;
-    uint64_t address;     /* on the GPU */
-    unsigned position;    /* in the cache's array */
-    uint32_t used_lines;  /* whose `dirty` and `writer` entries mean something */
-    uint32_t valid_lines; /* whose clean bytes have been read from memory */
-    uint32_t dirty_lines;
-    unsigned stale_polls;
-    bool can_guard;   /* the CPU sees the page at `address` */
-    bool wants_guard; /* it has been written since it was last guarded */
-    bool guarded;
-    _Alignas(8) uint8_t data[PAGE_BYTES];
-    bool dirty[PAGE_BYTES];
-    uint32_t writer[PAGE_BYTES];
-};
+        struct page {
+        struct page *next; /* in its bucket, or among the spare pages */
+        uint8_t *memory;
+        uint64_t address;     /* on the GPU */
+        unsigned position;    /* in the cache's array */
+        uint32_t used_lines;  /* whose `dirty` and `writer` entries mean something */
+        uint32_t valid_lines; /* whose clean bytes have been read from memory */
+        uint32_t dirty_lines;
+        unsigned stale_polls;
+        bool can_guard;   /* the CPU sees the page at `address` */
+        bool wants_guard; /* it has been written since it was last guarded */
+        bool guarded;
+        _Alignas(8) uint8_t data[PAGE_BYTES];
+        bool dirty[PAGE_BYTES];
+        uint32_t writer[PAGE_BYTES];
+    };
 
 struct writer {
     uint32_t mark;
@@ -65,7 +68,7 @@ struct cache {
 };
 
 static struct caches {
-    struct cache *of_gpu[MAX_GPUS];
+    struct cache *of_gpu[VGPU_MAX_GPUS];
     unsigned count; /* 0 outside strict mode */
     bool wants_guard;
 } caches;
@@ -232,11 +235,8 @@ void cache_acquire(struct gpu *gpu, enum scope scope)
         invalidate_all(cache);
 }
 
-void cache_release(struct gpu *gpu, enum scope scope)
+static void release(struct cache *cache, enum scope scope)
 {
-    struct cache *cache = caches.of_gpu[gpu->index];
-    if (!cache || scope == SCOPE_NONE)
-        return;
     cache->time++;
     for (uint32_t age = 0; age < WRITERS && cache->awaiting_release; age++) {
         struct writer *writer = &cache->writers[(cache->last_mark - age) % WRITERS];
@@ -250,16 +250,11 @@ void cache_release(struct gpu *gpu, enum scope scope)
         write_back_all(cache);
 }
 
-void cache_instruction(struct cache_user *user, enum shader_cache_op op)
+void cache_release(struct gpu *gpu, enum scope scope)
 {
-    if (!user->cache)
-        return;
-    if (op == SHADER_L2_WRITE_BACK)
-        write_back_all(user->cache);
-    else if (op == SHADER_L2_INVALIDATE)
-        invalidate_all(user->cache);
-    else if (op == SHADER_L1_INVALIDATE || op == SHADER_SCALAR_INVALIDATE)
-        user->synchronises = true;
+    struct cache *cache = caches.of_gpu[gpu->index];
+    if (cache && scope != SCOPE_NONE)
+        release(cache, scope);
 }
 
 void cache_evict(struct gpu *gpu, const uint8_t *host, uint64_t size)
@@ -296,6 +291,26 @@ void cache_user_end(struct cache_user *user)
         writer->running = false;
         user->cache->awaiting_release++;
     }
+}
+
+/* Its later writes get a new mark. */
+static void release_own_writes(struct cache_user *user)
+{
+    cache_user_end(user);
+    user->writer = 0;
+    release(user->cache, SCOPE_SYSTEM);
+}
+
+void cache_instruction(struct cache_user *user, enum shader_cache_op op)
+{
+    if (!user->cache)
+        return;
+    if (op == SHADER_L2_WRITE_BACK)
+        release_own_writes(user);
+    else if (op == SHADER_L2_INVALIDATE)
+        invalidate_all(user->cache);
+    else if (op == SHADER_L1_INVALIDATE || op == SHADER_SCALAR_INVALIDATE)
+        user->synchronises = true;
 }
 
 static uint32_t mark_of(struct cache_user *user)

@@ -1,4 +1,4 @@
-/* Parses the settings. `keel vgpu` shares this file, to refuse a bad option before it starts. */
+/* Reads the settings from the environment, once, for whichever thread asks first. */
 #include "config.h"
 
 #include <ctype.h>
@@ -9,30 +9,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "settings.h"
-
-#define MIN_MEMORY (UINT64_C(16) << 20)
-#define MAX_MEMORY (UINT64_C(1) << 40)
-
-/* Remembers the first bad variable. */
-struct parser {
-    char *error;
-    size_t capacity;
-    bool failed;
-};
-
 static const char *lookup(const char *name)
 {
     const char *text = getenv(name);
     return text && *text ? text : NULL;
 }
 
-static void refuse(struct parser *parser, const char *name, const char *expected)
+static _Noreturn void refuse(const char *name, const char *expected)
 {
-    if (!parser->failed)
-        snprintf(parser->error, parser->capacity, "%s is \"%s\": expected %s", name, lookup(name),
-                 expected);
-    parser->failed = true;
+    fprintf(stderr, "keel-vgpu: %s is \"%s\": expected %s\n", name, lookup(name), expected);
+    _exit(VGPU_EXIT_BAD_SETTING);
 }
 
 /* Returns the text after a decimal number, or NULL if there is no number. */
@@ -46,8 +32,7 @@ static const char *scan_number(const char *text, uint64_t *value)
     return errno ? NULL : rest;
 }
 
-static uint64_t parse_number(struct parser *parser, const char *name, uint64_t min, uint64_t max,
-                             uint64_t fallback)
+static uint64_t parse_number(const char *name, uint64_t min, uint64_t max, uint64_t fallback)
 {
     const char *text = lookup(name);
     if (!text)
@@ -58,17 +43,17 @@ static uint64_t parse_number(struct parser *parser, const char *name, uint64_t m
         char expected[80];
         snprintf(expected, sizeof(expected), "a number from %ju to %ju", (uintmax_t)min,
                  (uintmax_t)max);
-        refuse(parser, name, expected);
+        refuse(name, expected);
     }
     return value;
 }
 
-static bool parse_switch(struct parser *parser, const char *name)
+static bool parse_switch(const char *name)
 {
-    return parse_number(parser, name, 0, 1, 0);
+    return parse_number(name, 0, 1, 0);
 }
 
-static uint64_t parse_memory(struct parser *parser)
+static uint64_t parse_memory(void)
 {
     static const char suffixes[] = "KMG";
     const char *text = lookup(VGPU_ENV_MEMORY);
@@ -83,13 +68,13 @@ static uint64_t parse_memory(struct parser *parser)
         shift = 10 * (unsigned)(suffix - suffixes + 1);
         rest++;
     }
-    if (!rest || *rest || value > MAX_MEMORY >> shift || value << shift < MIN_MEMORY)
-        refuse(parser, VGPU_ENV_MEMORY, "a size from 16M to 1024G");
+    if (!rest || *rest || value > VGPU_MAX_MEMORY >> shift || value << shift < VGPU_MIN_MEMORY)
+        refuse(VGPU_ENV_MEMORY, "a size from 16M to 1024G");
     return (value << shift) & ~UINT64_C(4095);
 }
 
 /* A processor's name is "gfx", a decimal major version, then a hexadecimal minor and stepping. */
-static unsigned parse_target(struct parser *parser)
+static unsigned parse_target(void)
 {
     const char *text = lookup(VGPU_ENV_TARGET);
     if (!text)
@@ -102,11 +87,10 @@ static unsigned parse_target(struct parser *parser)
         if (!*rest && major >= 9 && major <= 12)
             return (unsigned)(major * 10000 + (digits >> 4 & 15) * 100 + (digits & 15));
     }
-    refuse(parser, VGPU_ENV_TARGET, "a processor from gfx900 on, such as gfx908");
-    return 0;
+    refuse(VGPU_ENV_TARGET, "a processor from gfx900 on, such as gfx908");
 }
 
-static unsigned parse_kfd_minor(struct parser *parser)
+static unsigned parse_kfd_minor(void)
 {
     const char *text = lookup(VGPU_ENV_KFD_VERSION);
     if (!text)
@@ -114,11 +98,11 @@ static unsigned parse_kfd_minor(struct parser *parser)
     uint64_t minor = 0;
     const char *rest = strncmp(text, "1.", 2) == 0 ? scan_number(text + 2, &minor) : NULL;
     if (!rest || *rest || minor < 11 || minor > 17)
-        refuse(parser, VGPU_ENV_KFD_VERSION, "a version from 1.11 to 1.17");
+        refuse(VGPU_ENV_KFD_VERSION, "a version from 1.11 to 1.17");
     return (unsigned)minor;
 }
 
-static enum denied parse_denied(struct parser *parser)
+static enum denied parse_denied(void)
 {
     const char *text = lookup(VGPU_ENV_DENY);
     if (!text)
@@ -126,43 +110,32 @@ static enum denied parse_denied(struct parser *parser)
     if (strcmp(text, "kfd") == 0)
         return DENIED_KFD;
     if (strcmp(text, "render") != 0)
-        refuse(parser, VGPU_ENV_DENY, "kfd or render");
+        refuse(VGPU_ENV_DENY, "kfd or render");
     return DENIED_RENDER;
-}
-
-bool config_parse(struct config *config, char *error, size_t capacity)
-{
-    struct parser parser = {.error = error, .capacity = capacity};
-
-    config->gpus = (unsigned)parse_number(&parser, VGPU_ENV_GPUS, 0, MAX_GPUS, 1);
-    config->memory = parse_memory(&parser);
-    config->small_bar = parse_switch(&parser, VGPU_ENV_SMALL_BAR);
-    config->fine_grained = parse_switch(&parser, VGPU_ENV_FINE_GRAINED);
-    config->strict = lookup(VGPU_ENV_STRICT) != NULL;
-    config->seed = parse_number(&parser, VGPU_ENV_STRICT, 0, UINT64_MAX, 0);
-    config->target = parse_target(&parser);
-    config->events =
-        (unsigned)parse_number(&parser, VGPU_ENV_EVENTS, 1, MAX_SIGNAL_EVENTS, MAX_SIGNAL_EVENTS);
-    config->queues = (unsigned)parse_number(&parser, VGPU_ENV_QUEUES, 1, MAX_COMPUTE_QUEUES, 128);
-    config->kfd_minor = parse_kfd_minor(&parser);
-    config->svm = parse_switch(&parser, VGPU_ENV_SVM);
-    config->debugger = parse_switch(&parser, VGPU_ENV_DEBUGGER);
-    config->no_atomics = parse_switch(&parser, VGPU_ENV_NO_ATOMICS);
-    config->no_legacy_ipc = parse_switch(&parser, VGPU_ENV_NO_LEGACY_IPC);
-    config->no_peer_memory = parse_switch(&parser, VGPU_ENV_NO_PEER_MEMORY);
-    config->denied = parse_denied(&parser);
-    return !parser.failed;
 }
 
 static struct config process_config;
 
 static void read_process_config(void)
 {
-    char error[256];
-    if (!config_parse(&process_config, error, sizeof(error))) {
-        fprintf(stderr, "keel-vgpu: %s\n", error);
-        _exit(VGPU_EXIT_BAD_SETTING);
-    }
+    struct config *config = &process_config;
+    config->gpus = (unsigned)parse_number(VGPU_ENV_GPUS, 0, VGPU_MAX_GPUS, 1);
+    config->memory = parse_memory();
+    config->small_bar = parse_switch(VGPU_ENV_SMALL_BAR);
+    config->fine_grained = parse_switch(VGPU_ENV_FINE_GRAINED);
+    config->strict = lookup(VGPU_ENV_STRICT) != NULL;
+    config->seed = parse_number(VGPU_ENV_STRICT, 0, UINT64_MAX, 0);
+    config->target = parse_target();
+    config->events =
+        (unsigned)parse_number(VGPU_ENV_EVENTS, 1, MAX_SIGNAL_EVENTS, MAX_SIGNAL_EVENTS);
+    config->queues = (unsigned)parse_number(VGPU_ENV_QUEUES, 1, MAX_COMPUTE_QUEUES, 128);
+    config->kfd_minor = parse_kfd_minor();
+    config->svm = parse_switch(VGPU_ENV_SVM);
+    config->debugger = parse_switch(VGPU_ENV_DEBUGGER);
+    config->no_atomics = parse_switch(VGPU_ENV_NO_ATOMICS);
+    config->no_legacy_ipc = parse_switch(VGPU_ENV_NO_LEGACY_IPC);
+    config->no_peer_memory = parse_switch(VGPU_ENV_NO_PEER_MEMORY);
+    config->denied = parse_denied();
 }
 
 const struct config *config_get(void)

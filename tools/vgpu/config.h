@@ -3,10 +3,10 @@
 #define KEEL_VGPU_CONFIG_H
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
-#define MAX_GPUS           8U
+#include "settings.h"
+
 #define MAX_SIGNAL_EVENTS  4096U
 #define MAX_COMPUTE_QUEUES 224U
 
@@ -35,9 +35,6 @@ struct config {
     bool no_peer_memory;
     enum denied denied;
 };
-
-/* Reads the environment. On a bad value, returns false and says why in `error`. */
-bool config_parse(struct config *config, char *error, size_t capacity);
 
 /* The settings of this process. The first call reads them, and ends the process if one is bad. */
 const struct config *config_get(void);

@@ -9,7 +9,7 @@
 #include "config.h"
 #include "util.h"
 
-static struct gpu gpus[MAX_GPUS];
+static struct gpu gpus[VGPU_MAX_GPUS];
 
 static pthread_mutex_t mutex;
 static atomic_uint contenders;
@@ -18,7 +18,7 @@ static _Thread_local bool is_mine __attribute__((tls_model("initial-exec")));
 
 void gpu_reset(void)
 {
-    for (unsigned i = 0; i < MAX_GPUS; i++)
+    for (unsigned i = 0; i < VGPU_MAX_GPUS; i++)
         gpus[i] = (struct gpu){.index = i, .id = GPU_FIRST_ID + i};
     pthread_mutex_init(&mutex, NULL);
     contenders = 0;

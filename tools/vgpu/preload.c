@@ -134,16 +134,16 @@ int hook_access(const char *path, int mode)
     int node = driver_node_at(path);
     if (node != NODE_NONE)
         return mode == F_OK ? 0 : with_errno(driver_access(node));
-    if (topology_is_node_directory(path))
+    if (topology_entry_count(path) >= 0)
         return 0;
     int fd = open_ours(path, O_CLOEXEC);
     return fd < 0 ? -1 : close(fd);
 }
 
-/* An open listing of the topology's nodes. Its stream is a real one, for calls without a hook. */
+/* An open listing of one of the model's directories. Its stream is real, for calls with no hook. */
 static struct listing {
     DIR *_Atomic stream;
-    unsigned position;
+    unsigned position, count;
     struct dirent entry;
 } listings[16];
 
@@ -157,15 +157,16 @@ static struct listing *listing_of(const DIR *stream)
 
 DIR *hook_opendir(const char *path)
 {
-    bool nodes = topology_is_node_directory(path);
-    DIR *stream = NEXT(hook_opendir, "opendir")(nodes ? "/" : path);
-    if (!nodes || !stream)
+    int count = topology_entry_count(path);
+    DIR *stream = NEXT(hook_opendir, "opendir")(count >= 0 ? "/" : path);
+    if (count < 0 || !stream)
         return stream;
 
     for (size_t i = 0; i < COUNT_OF(listings); i++) {
         DIR *unused = NULL;
         if (atomic_compare_exchange_strong(&listings[i].stream, &unused, stream)) {
             listings[i].position = 0;
+            listings[i].count = (unsigned)count;
             return stream;
         }
     }
@@ -179,7 +180,7 @@ struct dirent *hook_readdir(DIR *directory)
     struct listing *listing = listing_of(directory);
     if (!listing)
         return NEXT(hook_readdir, "readdir")(directory);
-    if (listing->position == topology_node_count())
+    if (listing->position == listing->count)
         return NULL;
 
     struct dirent *entry = &listing->entry;

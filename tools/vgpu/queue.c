@@ -19,7 +19,7 @@
 
 static struct queues {
     struct queue *list;
-    struct backing *doorbells[MAX_GPUS];
+    struct backing *doorbells[VGPU_MAX_GPUS];
     uint64_t created;
     bool errors_use_save_area;
 } queues;

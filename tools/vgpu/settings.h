@@ -13,8 +13,11 @@
 
 /* Number of GPUs, 0 to 8. Default: 1. */
 #define VGPU_ENV_GPUS "KEEL_VGPU_GPUS"
+#define VGPU_MAX_GPUS 8U
 /* Device memory of each GPU, 16M to 1024G, in bytes or with a K, M or G suffix. Default: 16G. */
 #define VGPU_ENV_MEMORY "KEEL_VGPU_MEMORY"
+#define VGPU_MIN_MEMORY (16ULL << 20)
+#define VGPU_MAX_MEMORY (1ULL << 40)
 /* Switch: the CPU cannot reach device memory, and PCIe peers cannot reach each other's. */
 #define VGPU_ENV_SMALL_BAR "KEEL_VGPU_SMALL_BAR"
 /* Switch: the GPUs form an xGMI hive, so that ROCr lists fine-grained device memory. */

@@ -61,7 +61,7 @@ static void put(struct text *text, const char *name, uint64_t value)
     put_line(text, line);
 }
 
-unsigned topology_node_count(void)
+static unsigned node_count(void)
 {
     return 1 + config_get()->gpus;
 }
@@ -232,7 +232,7 @@ static void describe(struct text *text, const char *path)
         put(text, "platform_rev", 0);
     } else {
         unsigned node = 0;
-        file = after_entry(file, "nodes/", topology_node_count(), &node);
+        file = after_entry(file, "nodes/", node_count(), &node);
         describe_node(text, node, file);
     }
 }
@@ -242,10 +242,12 @@ bool topology_owns(const char *path)
     return within_topology(path) || is(path, MODULES_PATH) || is(path, PEER_MEMORY_PATH);
 }
 
-bool topology_is_node_directory(const char *path)
+int topology_entry_count(const char *path)
 {
+    if (is(path, "/sys/module/amdgpu/holders")) /* rocminfo complains if it is missing */
+        return 0;
     const char *file = within_topology(path);
-    return is(file, "nodes") || is(file, "nodes/");
+    return is(file, "nodes") || is(file, "nodes/") ? (int)node_count() : -1;
 }
 
 int topology_open(const char *path, bool close_on_exec)

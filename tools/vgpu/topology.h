@@ -7,9 +7,8 @@
 /* Whether the model answers for this path, be it with a file or with ENOENT. */
 bool topology_owns(const char *path);
 
-/* Whether the path is the directory of nodes, whose entries are 0, 1, ... */
-bool topology_is_node_directory(const char *path);
-unsigned topology_node_count(void);
+/* For a directory of the model, the number of its entries, which are 0, 1, ... Otherwise -1. */
+int topology_entry_count(const char *path);
 
 /* Opens a copy of such a file's contents. Returns a descriptor or -errno. */
 int topology_open(const char *path, bool close_on_exec);

@@ -16,7 +16,7 @@
 static struct page_table {
     void *tree;
     const struct mapping *tlb[TLB_ENTRIES];
-} tables[MAX_GPUS];
+} tables[VGPU_MAX_GPUS];
 
 void vm_reset(void)
 {

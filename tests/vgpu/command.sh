@@ -1,0 +1,53 @@
+#!/bin/sh
+# usage: command.sh KEEL LIBRARY
+#
+# Tests `keel vgpu` itself. Debian's rocminfo, where it is installed, is the command that it runs.
+set -eu
+
+keel=$1
+library=$2
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# usage: expect STATUS TEXT COMMAND...
+expect() {
+    status=$1 text=$2
+    shift 2
+    got=0
+    "$@" >"$work/output" 2>&1 || got=$?
+    if [ "$got" != "$status" ] || ! grep -qF -- "$text" "$work/output"; then
+        echo "$*: expected status $status and \"$text\", got status $got and:"
+        cat "$work/output"
+        exit 1
+    fi
+}
+
+expect 0 'Usage: keel vgpu' "$keel" vgpu --help
+expect 2 'a command is missing' "$keel" vgpu --gpus 2
+expect 2 'from 0 to 8' "$keel" vgpu --gpus 9 -- true
+expect 2 'from 16M to 1T' "$keel" vgpu --memory 1K -- true
+expect 2 "not 'x'" "$keel" vgpu --strict=x -- true
+expect 127 'cannot run' "$keel" vgpu -- "$work/missing"
+expect 126 'cannot run' "$keel" vgpu -- "$work"
+expect 3 'seen' "$keel" vgpu sh -c 'echo seen; exit 3'
+expect 0 'KEEL_VGPU_STRICT=1' "$keel" vgpu --strict env
+expect 0 'KEEL_VGPU_STRICT=7' "$keel" vgpu --strict 7 -- env
+
+node=/sys/class/kfd/kfd/topology/nodes/2
+expect 0 'size_in_bytes 1610612736' \
+    "$keel" vgpu --gpus 2 --memory 1.5G -- cat $node/mem_banks/0/properties
+expect 0 'heap_type 2' "$keel" vgpu --gpus 2 --small-bar -- cat $node/mem_banks/0/properties
+expect 0 'type 11' "$keel" vgpu --gpus 2 --fine-grained -- cat $node/io_links/1/properties
+expect 1 'No such file' env LC_ALL=C "$keel" vgpu --gpus 1 -- cat $node/properties
+
+if command -v rocminfo >/dev/null; then
+    expect 0 'Keel virtual GPU' "$keel" vgpu -- rocminfo
+fi
+
+moved="$work/a folder"
+mkdir -p "$moved/bin" "$moved/lib"
+cp "$keel" "$moved/bin"
+cp "$(dirname "$library")"/libkeel.so* "$moved/lib"
+expect 1 'cannot find libkeel-vgpu.so' "$moved/bin/keel" vgpu -- true
+cp "$library" "$moved/lib"
+expect 0 'gfx_target_version 90010' "$moved/bin/keel" vgpu --gpus 2 -- cat $node/properties

@@ -1,0 +1,434 @@
+/*
+ * Strict mode. Each rule has a program that breaks it, which must be reported, and a nearly equal
+ * one that keeps it, which must pass. Both run under several seeds.
+ */
+#include "rocr.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "kfd_abi.h"
+
+#define SEEDS  3
+#define BROKEN "KEEL_TEST_BREAK_THE_RULE"
+
+#define AGENT_FENCES (IN_ORDER | ACQUIRE(AGENT) | RELEASE(AGENT))
+
+#define TEST_STRICT(name) TEST_ALONE_WITH(name, VGPU_ENV_STRICT "=1")
+
+static void check_rule(const char *program, const char *message)
+{
+    for (unsigned seed = 0; seed < SEEDS; seed++) {
+        char strict[64];
+        int status;
+        snprintf(strict, sizeof strict, VGPU_ENV_STRICT "=%u", seed);
+        const char *errors =
+            run_and_capture(program, ENVIRONMENT(strict, VGPU_ENV_GPUS "=2", BROKEN), &status);
+        if (status)
+            fail_msg("the correct program ended with %d: %s", status, errors);
+
+        errors =
+            run_and_capture(program, ENVIRONMENT(strict, VGPU_ENV_GPUS "=2", BROKEN "=1"), &status);
+        assert_contains(errors, "keel-vgpu: violation (seed %u): ", seed);
+        assert_contains(errors, "%s", message);
+        assert_ptr_equal(strchr(errors, '\n'), errors + strlen(errors) - 1);
+        assert_int_equal(status, VGPU_EXIT_VIOLATION);
+    }
+}
+
+/* The body is the program. It breaks the rule if `broken` is true. */
+#define RULE(name, message)                                                                        \
+    static void program_of_##name(bool broken);                                                    \
+    TEST(_##name)                                                                                  \
+    {                                                                                              \
+        program_of_##name(getenv(BROKEN) != NULL);                                                 \
+    }                                                                                              \
+    TEST(name)                                                                                     \
+    {                                                                                              \
+        check_rule("_" #name, message);                                                            \
+    }                                                                                              \
+    static void program_of_##name(bool broken)
+
+/* Returns a signal that holds the queue until it is set to 0. */
+static hsa_signal_t hold(hsa_queue_t *queue)
+{
+    hsa_signal_t gate = new_signal(1);
+    submit(queue, barrier_packet(IN_ORDER, gate));
+    return gate;
+}
+
+/* ---- Rings ---- */
+
+RULE(a_doorbell_must_not_pass_an_unwritten_slot, "passes the unwritten slot of packet 1")
+{
+    hsa_queue_t *queue = new_queue(0);
+    union packet packet = barrier_packet(SAFE, NO_SIGNAL);
+    run(queue, packet);
+    uint64_t first = reserve(queue), second = reserve(queue);
+    publish(queue, second, packet);
+    if (broken)
+        ring(queue, second);
+    let_the_gpu_look();
+    publish(queue, first, packet);
+    run(queue, packet);
+}
+
+RULE(a_doorbell_names_the_last_packet, "rung with 1, which passes the unwritten slot")
+{
+    hsa_queue_t *queue = new_queue(0);
+    publish(queue, reserve(queue), barrier_packet(SAFE, NO_SIGNAL));
+    ring(queue, broken ? 1 : 0);
+    let_the_gpu_look();
+}
+
+RULE(a_doorbell_must_not_move_back, "moved back from 1 to 0")
+{
+    hsa_queue_t *queue = new_queue(0);
+    for (unsigned i = 0; i < 2; i++)
+        publish(queue, reserve(queue), barrier_packet(SAFE, NO_SIGNAL));
+    ring(queue, broken ? 1 : 0);
+    let_the_gpu_look();
+    ring(queue, broken ? 0 : 1);
+    let_the_gpu_look();
+}
+
+RULE(the_header_is_written_last, "changed after its header had become valid")
+{
+    hsa_queue_t *queue = new_queue(0);
+    union packet packet = kernel_packet(0, "count", SAFE, host_memory(FINE, 4), 0);
+    hsa_signal_t gate = hold(queue);
+    uint64_t index = reserve(queue);
+    if (broken)
+        __atomic_store_n(slot_at(queue, index)->words, packet.words[0], __ATOMIC_RELEASE);
+    let_the_gpu_look();
+    publish(queue, index, packet);
+    hsa_signal_store_screlease(gate, 0);
+    run(queue, barrier_packet(SAFE, NO_SIGNAL));
+}
+
+RULE(arguments_last_until_the_kernel_ends, "changed before its kernel had finished")
+{
+    hsa_queue_t *queue = new_queue(0);
+    uint32_t *flag = host_memory(FINE, 4);
+    union packet packet = kernel_packet(0, "publish", SAFE, flag, (uintptr_t)host_memory(FINE, 8));
+    uint64_t *arguments = packet.dispatch.kernarg_address;
+    uint32_t *flags = (uint32_t *)(uintptr_t)arguments[1];
+    hsa_signal_t done = start(queue, packet);
+    assert_eventually(hsa_queue_load_read_index_scacquire(queue) == 1);
+    if (broken)
+        arguments[0] += 4;
+    __atomic_store_n(&flags[1], 1, __ATOMIC_RELEASE);
+    await(done);
+    arguments[0] = 0;
+}
+
+TEST_STRICT(a_valid_packet_may_run_before_its_doorbell)
+{
+    hsa_queue_t *queue = new_queue(0);
+    union packet packet = barrier_packet(SAFE, NO_SIGNAL);
+    packet.barrier.completion_signal = new_signal(1);
+    publish(queue, reserve(queue), packet);
+    await(packet.barrier.completion_signal);
+}
+
+TEST_STRICT(a_valid_packet_may_also_wait_for_its_doorbell)
+{
+    hsa_queue_t *queue = new_queue(0);
+    for (unsigned i = 0; i < 60; i++)
+        publish(queue, reserve(queue), barrier_packet(SAFE, NO_SIGNAL));
+    for (unsigned i = 0; i < 4; i++)
+        let_the_gpu_look();
+    assert_true(hsa_queue_load_read_index_scacquire(queue) < 60);
+    run(queue, barrier_packet(SAFE, NO_SIGNAL));
+}
+
+static unsigned count_overtakes(unsigned flags)
+{
+    enum {
+        KERNELS = 32
+    };
+    hsa_queue_t *queue = new_queue(0);
+    uint32_t *counter = host_memory(FINE, 4), *tickets = host_memory(FINE, KERNELS * sizeof(int));
+    hsa_signal_t gate = hold(queue);
+    for (unsigned i = 0; i < KERNELS; i++)
+        submit(queue, kernel_packet(0, "take_ticket", flags, counter, (uintptr_t)&tickets[i]));
+    hsa_signal_store_screlease(gate, 0);
+    run(queue, barrier_packet(SAFE, NO_SIGNAL));
+
+    unsigned overtakes = 0;
+    for (unsigned i = 1; i < KERNELS; i++)
+        overtakes += tickets[i] < tickets[i - 1];
+    assert_int_equal(*counter, KERNELS);
+    return overtakes;
+}
+
+TEST_STRICT(packets_without_the_barrier_bit_finish_out_of_order)
+{
+    assert_int_equal(count_overtakes(SAFE), 0);
+    assert_int_not_equal(count_overtakes(SAFE & ~IN_ORDER), 0);
+}
+
+/* ---- Releases ---- */
+
+static void store_and_read(uint32_t *word, bool broken)
+{
+    run(new_queue(0), kernel_packet(0, "store", broken ? AGENT_FENCES : SAFE, word, 5));
+    assert_int_equal(*word, 5);
+}
+
+RULE(the_cpu_needs_a_system_release_of_host_memory, "the CPU used")
+{
+    store_and_read(host_memory(COARSE, 4), broken);
+}
+
+RULE(the_cpu_needs_a_system_release_of_device_memory, "the CPU used")
+{
+    store_and_read(device_memory(0, 4), broken);
+}
+
+RULE(a_copy_engine_needs_a_system_release, "a copy engine read")
+{
+    uint32_t *word = device_memory(0, 4), *result = host_memory(FINE, 4);
+    hsa_queue_t *queue = new_queue(0);
+    run(queue, kernel_packet(0, "store", AGENT_FENCES, word, 5));
+    run(queue, barrier_packet(broken ? AGENT_FENCES : RELEASE(SYSTEM), NO_SIGNAL));
+    copy(result, cpu(), word, gpu(0), 4);
+    assert_int_equal(*result, 5);
+}
+
+RULE(a_copy_must_not_race_with_a_later_write_back, "a copy engine wrote")
+{
+    uint32_t *word = device_memory(0, 4), *zero = host_memory(FINE, 4);
+    run(new_queue(0), kernel_packet(0, "store", broken ? AGENT_FENCES : SAFE, word, 5));
+    copy(word, gpu(0), zero, cpu(), 4);
+}
+
+RULE(a_peer_needs_a_system_release, "a kernel on another GPU read")
+{
+    uint32_t *word = host_memory(COARSE, 4), *result = host_memory(FINE, 4);
+    union packet reader = kernel_packet(1, "copy_word", SAFE, result, (uintptr_t)word);
+    run(new_queue(0), kernel_packet(0, "store", broken ? AGENT_FENCES : SAFE, word, 5));
+    run(new_queue(1), reader);
+    assert_int_equal(*result, 5);
+}
+
+TEST_STRICT(locked_memory_keeps_its_old_value_until_the_release)
+{
+    static uint32_t word;
+    void *for_gpu = NULL;
+    hsa_agent_t agent = gpu(0);
+    assert_hsa(hsa_amd_memory_lock_to_pool(&word, sizeof word, &agent, 1, pool_of(cpu(), COARSE), 0,
+                                           &for_gpu));
+    hsa_queue_t *queue = new_queue(0);
+    run(queue, kernel_packet(0, "store", AGENT_FENCES, for_gpu, 5));
+    assert_int_equal(word, 0);
+    run(queue, barrier_packet(RELEASE(SYSTEM), NO_SIGNAL));
+    assert_int_equal(word, 5);
+    assert_hsa(hsa_amd_memory_unlock(&word));
+}
+
+TEST_STRICT(the_neighbours_of_an_unreleased_word_stay_usable)
+{
+    uint32_t *words = host_memory(COARSE, 16), *device = device_memory(0, 4);
+    hsa_queue_t *queue = new_queue(0);
+    union packet writer = kernel_packet(0, "store", AGENT_FENCES, words, 5);
+    run(queue, writer);
+    words[1] = 6;
+    run(queue, writer);
+    copy(device, gpu(0), words + 1, cpu(), 4);
+    copy(words + 2, cpu(), device, gpu(0), 4);
+    run(queue, barrier_packet(RELEASE(SYSTEM), NO_SIGNAL));
+    assert_memory_equal(words, ((uint32_t[]){5, 6, 6, 0}), 16);
+}
+
+TEST_STRICT(fine_grained_memory_needs_no_fences)
+{
+    uint32_t *words = host_memory(FINE, 8);
+    hsa_queue_t *queue = new_queue(0);
+    union packet packet = kernel_packet(0, "copy_word", IN_ORDER, words + 1, (uintptr_t)words);
+    for (words[0] = 1; words[0] < 4; words[0]++) {
+        run(queue, packet);
+        assert_int_equal(words[1], words[0]);
+    }
+}
+
+TEST_STRICT(a_kernel_can_release_by_itself)
+{
+    uint32_t *word = device_memory(0, 4), *flags = host_memory(FINE, 8);
+    hsa_signal_t done = start(new_queue(0), kernel_packet(0, "publish", 0, word, (uintptr_t)flags));
+    assert_eventually(__atomic_load_n(&flags[0], __ATOMIC_ACQUIRE));
+    assert_int_equal(*word, 7);
+    __atomic_store_n(&flags[1], 1, __ATOMIC_RELEASE);
+    await(done);
+}
+
+static void leave_quietly(int number)
+{
+    _exit(number == SIGSEGV ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+TEST_STRICT(the_programs_own_faults_still_reach_its_handler)
+{
+    volatile uint8_t *closed = mmap(NULL, 4 * KIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    signal(SIGSEGV, leave_quietly);
+    run(new_queue(0), kernel_packet(0, "store", AGENT_FENCES, device_memory(0, 4), 5));
+    *closed = 1;
+    fail_msg("the store did not fault");
+}
+
+/* ---- Acquires ---- */
+
+static void read_twice(bool by_copy_engine, bool broken)
+{
+    uint32_t *word = device_memory(0, 4), *result = host_memory(FINE, 8);
+    hsa_queue_t *queue = new_queue(0);
+    union packet first = kernel_packet(0, "copy_word", SAFE, result, (uintptr_t)word);
+    union packet second =
+        kernel_packet(0, "copy_word", broken ? AGENT_FENCES : SAFE, result, (uintptr_t)word);
+    result[1] = 8;
+    run(queue, first);
+    if (by_copy_engine)
+        copy(word, gpu(0), &result[1], cpu(), 4);
+    else
+        *word = 8;
+    run(queue, second);
+    assert_int_equal(*result, 8);
+}
+
+RULE(a_write_by_the_cpu_needs_a_system_acquire, "needs an acquire at system scope")
+{
+    read_twice(false, broken);
+}
+
+RULE(a_write_by_a_copy_engine_needs_a_system_acquire, "needs an acquire at system scope")
+{
+    read_twice(true, broken);
+}
+
+RULE(polling_needs_fine_grained_memory, "or fine-grained memory")
+{
+    uint32_t *flag = host_memory(broken ? COARSE : FINE, 4), *started = host_memory(FINE, 4);
+    hsa_signal_t done =
+        start(new_queue(0), kernel_packet(0, "poll_unfenced", SAFE, flag, (uintptr_t)started));
+    assert_eventually(__atomic_load_n(started, __ATOMIC_ACQUIRE));
+    __atomic_store_n(flag, 1, __ATOMIC_RELEASE);
+    await(done);
+}
+
+/* ---- Between kernels ---- */
+
+static void write_then_read(unsigned writer_flags, unsigned reader_flags)
+{
+    uint32_t *word = device_memory(0, 4), *result = host_memory(FINE, 4);
+    hsa_queue_t *queue = new_queue(0);
+    union packet reader = kernel_packet(0, "copy_word", reader_flags, result, (uintptr_t)word);
+    submit(queue, kernel_packet(0, "store", writer_flags, word, 9));
+    run(queue, reader);
+    assert_int_equal(*result, 9);
+}
+
+RULE(a_later_kernel_needs_an_agent_release, "with no release since")
+{
+    write_then_read(broken ? IN_ORDER | ACQUIRE(AGENT) : AGENT_FENCES, AGENT_FENCES);
+}
+
+RULE(a_later_kernel_needs_an_agent_acquire, "with no acquire after its release")
+{
+    write_then_read(AGENT_FENCES, broken ? IN_ORDER | RELEASE(AGENT) : AGENT_FENCES);
+}
+
+RULE(a_kernel_must_not_read_what_another_is_writing, "while both were running")
+{
+    uint32_t *word = device_memory(0, 4), *flags = host_memory(FINE, 12);
+    union packet reader = kernel_packet(0, "copy_word", AGENT_FENCES, &flags[2], (uintptr_t)word);
+    hsa_queue_t *queue = new_queue(0), *other = new_queue(0);
+    submit(queue, kernel_packet(0, broken ? "linger" : "publish", SAFE, word, (uintptr_t)flags));
+    assert_eventually(__atomic_load_n(&flags[0], __ATOMIC_ACQUIRE));
+    run(other, reader);
+    __atomic_store_n(&flags[1], 1, __ATOMIC_RELEASE);
+    run(queue, reader);
+}
+
+TEST_STRICT(atomics_need_no_fences_between_kernels)
+{
+    uint32_t *counter = host_memory(COARSE, 4);
+    hsa_queue_t *queue = new_queue(0);
+    union packet packet = kernel_packet(0, "count", 0, counter, 0);
+    for (unsigned i = 0; i < 100; i++)
+        submit(queue, packet);
+    run(queue, barrier_packet(SAFE, NO_SIGNAL));
+    assert_int_equal(*counter, 100);
+}
+
+/* ---- The rest ---- */
+
+TEST_ALONE_WITH(new_memory_is_junk_at_an_address_that_was_just_freed, VGPU_ENV_STRICT "=1",
+                "HSA_DISABLE_FRAGMENT_ALLOCATOR=1")
+{
+    const hsa_amd_memory_pool_t pools[] = {pool_of(gpu(0), COARSE), pool_of(cpu(), COARSE),
+                                           pool_of(cpu(), FINE)};
+    for (size_t i = 0; i < COUNT_OF(pools); i++) {
+        void *first = NULL;
+        assert_hsa(hsa_amd_memory_pool_allocate(pools[i], 2 * MIB, 0, &first));
+        assert_null(memchr(first, 0, 2 * MIB));
+        memset(first, 0, 2 * MIB);
+        assert_hsa(hsa_amd_memory_pool_free(first));
+        assert_ptr_equal(allocate(pools[i], 2 * MIB), first);
+        assert_null(memchr(first, 0, 2 * MIB));
+    }
+}
+
+/* ROCr hides an early wake-up in a loop of its own, so this goes to the driver. */
+TEST_STRICT(waits_wake_early)
+{
+    struct kfd_create_event event = {.type = KFD_EVENT_SIGNAL, .auto_reset = 1};
+    int kfd = open("/dev/kfd", O_RDWR | O_CLOEXEC);
+    assert_int_equal(ioctl(kfd, _IOWR(KFD_IOCTL_TYPE, KFD_CREATE_EVENT, event), &event), 0);
+    unsigned early = 0;
+    for (unsigned i = 0; i < 20; i++) {
+        struct kfd_wait_events wait = {
+            .events = &(struct kfd_event_data){.event_id = event.event_id},
+            .count = 1,
+            .timeout_ms = 3,
+        };
+        assert_int_equal(ioctl(kfd, _IOWR(KFD_IOCTL_TYPE, KFD_WAIT_EVENTS, wait), &wait), 0);
+        early += wait.result == KFD_WAIT_COMPLETE;
+    }
+    assert_in_range(early, 1, 19);
+    close(kfd);
+}
+
+struct copier {
+    hsa_agent_t agent;
+    uint8_t *memory;
+    hsa_signal_t done;
+};
+
+static void *copy_within_the_gpu(void *context)
+{
+    const struct copier *copier = context;
+    for (unsigned i = 0; i < 4; i++) {
+        hsa_signal_store_relaxed(copier->done, 1);
+        assert_hsa(hsa_amd_memory_fill(copier->memory, i, 16));
+        assert_hsa(hsa_amd_memory_async_copy(copier->memory + MIB, copier->agent, copier->memory,
+                                             copier->agent, MIB, 0, NULL, copier->done));
+        await(copier->done);
+        assert_int_equal(copier->memory[MIB], i);
+    }
+    return NULL;
+}
+
+TEST_STRICT(rocrs_own_kernels_pass_from_several_threads)
+{
+    struct copier copiers[4];
+    pthread_t threads[4];
+    for (unsigned i = 0; i < 4; i++)
+        copiers[i] = (struct copier){gpu(0), device_memory(0, 2 * MIB), new_signal(1)};
+    for (unsigned i = 0; i < 4; i++)
+        threads[i] = start_thread(copy_within_the_gpu, &copiers[i]);
+    for (unsigned i = 0; i < 4; i++)
+        join_thread(threads[i]);
+}

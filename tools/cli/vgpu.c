@@ -1,0 +1,155 @@
+/* `keel vgpu`: turns options into the virtual GPU's variables, preloads it, and runs a command. */
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "../vgpu/settings.h"
+#include "cli.h"
+
+#define LIBRARY_NAME "libkeel-vgpu.so"
+
+/* As a shell's. */
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND  127
+
+static const char help[] =
+    "Usage: keel vgpu [OPTION]... [--] COMMAND [ARGUMENT]...\n"
+    "\n"
+    "Runs a command with a model of AMD's kernel driver and of a gfx90a GPU preloaded\n"
+    "beneath ROCr. It needs no GPU and no privileges, and child processes inherit it.\n"
+    "\n"
+    "Options:\n"
+    "  --gpus N         number of GPUs, 0 to 8 (default 1)\n"
+    "  --memory SIZE    memory of each, 16M to 1T (default 16G); untouched memory is free\n"
+    "  --small-bar      hide device memory from the CPU and from PCIe peers\n"
+    "  --fine-grained   offer fine-grained device memory, as in an xGMI hive\n"
+    "  --strict[=SEED]  be as unkind as hardware may be, and end the command at a missing\n"
+    "                   fence or a misused queue (default seed 1)\n"
+    "  -h, --help       show this help\n"
+    "  -V, --version    show the version\n"
+    "\n"
+    "Further settings are KEEL_VGPU_ variables: see docs/virtual-gpu.md.\n"
+    "\n"
+    "Exit status: the command's; 86 if strict mode caught it; 126 or 127 if it could not\n"
+    "be run or found; 2 for wrong usage.\n";
+
+static void set_variable(const char *name, const char *value)
+{
+    if (setenv(name, value, 1) != 0)
+        exit(cli_fail("cannot set %s: %s", name, strerror(errno)));
+}
+
+static void set_number(const char *name, uint64_t value)
+{
+    char text[24];
+    snprintf(text, sizeof(text), "%" PRIu64, value);
+    set_variable(name, text);
+}
+
+/* Joins two parts of a list, of which either may be NULL or empty. */
+static void set_list(const char *name, const char *first, const char *second)
+{
+    first = first ? first : "";
+    second = second ? second : "";
+    size_t size = strlen(first) + strlen(second) + 2;
+    char *list = cli_allocate(size);
+    snprintf(list, size, "%s%s%s", first, *first && *second ? ":" : "", second);
+    set_variable(name, list);
+    free(list);
+}
+
+static uint64_t parse_memory(const char *text)
+{
+    uint64_t size = cli_parse_size("--memory", text);
+    if (size < VGPU_MIN_MEMORY || size > VGPU_MAX_MEMORY)
+        exit(cli_usage_error("--memory takes a size from 16M to 1T, not '%s'", text));
+    return size;
+}
+
+/* getopt attaches an optional value only after "=", but no command is called by a number. */
+static uint64_t parse_seed(int argc, char **argv)
+{
+    const char *text = optarg;
+    if (!text && optind < argc && *argv[optind] &&
+        !argv[optind][strspn(argv[optind], "0123456789")])
+        text = argv[optind++];
+    return text ? cli_parse_number("--strict", text, 0, UINT64_MAX) : 1;
+}
+
+static void apply_options(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"gpus", required_argument, NULL, 'g'},   {"memory", required_argument, NULL, 'm'},
+        {"small-bar", no_argument, NULL, 'b'},    {"fine-grained", no_argument, NULL, 'f'},
+        {"strict", optional_argument, NULL, 's'}, CLI_COMMON_OPTIONS,
+    };
+    for (int option; (option = cli_next_option(argc, argv, options, help, true)) != -1;) {
+        if (option == 'g')
+            set_number(VGPU_ENV_GPUS, cli_parse_number("--gpus", optarg, 0, VGPU_MAX_GPUS));
+        else if (option == 'm')
+            set_number(VGPU_ENV_MEMORY, parse_memory(optarg));
+        else if (option == 'b')
+            set_number(VGPU_ENV_SMALL_BAR, 1);
+        else if (option == 'f')
+            set_number(VGPU_ENV_FINE_GRAINED, 1);
+        else
+            set_number(VGPU_ENV_STRICT, parse_seed(argc, argv));
+    }
+}
+
+/* Looks where an installation puts libraries, then where a build folder does. */
+static int find_library(char library[PATH_MAX])
+{
+    static const char *const folders[] = {KEEL_LIBDIR_FROM_BINDIR, "../lib"};
+    char own_folder[PATH_MAX];
+    if (!realpath("/proc/self/exe", own_folder))
+        return cli_fail("cannot resolve /proc/self/exe: %s; /proc must be mounted",
+                        strerror(errno));
+    *strrchr(own_folder, '/') = '\0';
+
+    for (size_t i = 0; i < sizeof(folders) / sizeof(folders[0]); i++) {
+        char candidate[2 * PATH_MAX];
+        snprintf(candidate, sizeof(candidate), "%s/%s/" LIBRARY_NAME, own_folder, folders[i]);
+        if (realpath(candidate, library))
+            return CLI_OK;
+    }
+    return cli_fail("cannot find " LIBRARY_NAME " in %s/%s; build or install it with this command",
+                    own_folder, folders[0]);
+}
+
+/* The loader splits LD_PRELOAD at spaces too, so such a folder goes on the search path instead. */
+static int preload(char *library)
+{
+    if (strchr(library, ':'))
+        return cli_fail("the loader cannot preload %s, whose path has a colon; move it", library);
+    const char *name = library;
+    if (strchr(library, ' ')) {
+        *strrchr(library, '/') = '\0';
+        set_list("LD_LIBRARY_PATH", getenv("LD_LIBRARY_PATH"), library);
+        name = LIBRARY_NAME;
+    }
+    set_list("LD_PRELOAD", getenv("LD_PRELOAD"), name);
+    /* gcc's AddressSanitizer otherwise refuses to be loaded after any other library. */
+    set_list("ASAN_OPTIONS", "verify_asan_link_order=0", getenv("ASAN_OPTIONS"));
+    return CLI_OK;
+}
+
+int cli_vgpu(int argc, char **argv)
+{
+    apply_options(argc, argv);
+    if (optind == argc)
+        return cli_usage_error("a command is missing, as in: keel vgpu -- keel info");
+
+    char library[PATH_MAX];
+    if (find_library(library) != CLI_OK || preload(library) != CLI_OK)
+        return CLI_FAILED;
+
+    execvp(argv[optind], argv + optind);
+    int error = errno;
+    cli_fail("cannot run %s: %s", argv[optind], strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
