@@ -2,12 +2,11 @@
  *
  * Each constant has NVIDIA's name with DRV_ in place of CU_ or CUDA_. The lists are macros so that
  * tests/unit/cuda_declarations.c can hold every entry against cuda.h. The table of functions is
- * written once, by driver_load, and only read afterwards. */
+ * written once, by drv_start, and only read afterwards. */
 #ifndef KEEL_CUDA_DRV_DRIVER_H
 #define KEEL_CUDA_DRV_DRIVER_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "backend.h"
 
 /* ---- Types ---- */
 
@@ -295,6 +294,7 @@ enum {
     X(StreamGetCtx, , 9020, (drv_stream, drv_context *)) \
     X(StreamIsCapturing, , 10000, (drv_stream, unsigned *)) \
     X(StreamQuery, , 2000, (drv_stream)) \
+    X(StreamSynchronize, , 2000, (drv_stream)) \
     X(StreamWaitEvent, , 3020, (drv_stream, drv_event, unsigned)) \
     X(StreamWaitValue32, _v2, 11070, (drv_stream, drv_ptr, uint32_t, unsigned)) \
     X(StreamWaitValue64, _v2, 11070, (drv_stream, drv_ptr, uint64_t, unsigned)) \
@@ -329,7 +329,6 @@ enum {
       (drv_graph_exec, drv_node, const drv_copy_node *, drv_context)) \
     X(GraphExecMemsetNodeSetParams, , 10020, \
       (drv_graph_exec, drv_node, const drv_fill_node *, drv_context)) \
-    X(GraphUpload, , 11010, (drv_graph_exec, drv_stream)) \
     X(GraphLaunch, , 10000, (drv_graph_exec, drv_stream))
 /* clang-format on */
 
@@ -341,5 +340,47 @@ struct drv_functions {
 
 /* An optional function that the driver lacks is NULL. */
 extern __attribute__((visibility("hidden"))) struct drv_functions cu;
+
+/* Loads and starts the driver for the life of the process, or gives KEEL_ERR_NO_DEVICE and says
+ * why. Callers serialise it. */
+keel_status drv_start(void);
+
+/* ---- Errors ---- */
+
+/* Whether the context is beyond use: every later call repeats such an error. */
+bool drv_is_fatal(drv_result result);
+
+/* Latches a fatal error as the GPU's fault, and ignores any other. */
+void drv_notice(struct gpu *gpu, drv_result result);
+
+/* Sets the message to "<format>: <the error's name>", or to the fault if the error is fatal. */
+COLD void drv_set_error(struct gpu *gpu, drv_result result, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+static inline keel_status drv_translate(drv_result result)
+{
+    if (result == DRV_ERROR_OUT_OF_MEMORY)
+        return KEEL_ERR_OUT_OF_MEMORY;
+    return result == DRV_ERROR_NOT_SUPPORTED ? KEEL_ERR_UNSUPPORTED : KEEL_ERR_SYSTEM;
+}
+
+/* Set that message and yield `status` or KEEL_ERR_DEVICE_LOST. The short form is for failures with
+ * no better name. */
+#define drv_fail_as(status, gpu, result, ...)                                                      \
+    (drv_set_error(gpu, result, __VA_ARGS__),                                                      \
+     drv_is_fatal(result) ? KEEL_ERR_DEVICE_LOST : (keel_status)(status))
+#define drv_fail(gpu, result, ...) drv_fail_as(drv_translate(result), gpu, result, __VA_ARGS__)
+
+/* KEEL_OK, or as drv_fail. `result` is a variable. */
+#define drv_check(gpu, result, ...)                                                                \
+    (likely((result) == DRV_SUCCESS) ? KEEL_OK : drv_fail(gpu, result, __VA_ARGS__))
+
+/* Returns from a caller that gives a drv_result, unless the call succeeds. */
+#define DRV_TRY(call)                                                                              \
+    do {                                                                                           \
+        drv_result failure_ = (call);                                                              \
+        if (unlikely(failure_ != DRV_SUCCESS))                                                     \
+            return failure_;                                                                       \
+    } while (0)
 
 #endif

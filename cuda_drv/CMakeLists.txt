@@ -1,0 +1,21 @@
+# libcuda is loaded at run time through our own declarations, so nothing of NVIDIA's is needed here.
+if(NOT KEEL_CUDA)
+  return()
+endif()
+
+target_sources(keel_objects PRIVATE
+  backend.c
+  contents.c
+  cubin.c
+  device.c
+  driver.c
+  export.c
+  fatbin.c
+  marker.c
+  memory.c
+  module.c
+  ptx.c
+  queue.c
+  remap.c
+  replay.c)
+set_property(TARGET keel_objects APPEND PROPERTY KEEL_BACKENDS cuda_backend)

@@ -1,0 +1,244 @@
+/* Listing, opening and closing NVIDIA GPUs. Common serialises these calls. */
+#include "gpu.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "marker.h"
+#include "memory.h"
+#include "queue.h"
+
+static struct cuda_gpu *all_gpus;
+static int gpu_count;
+
+struct cuda_gpu *cuda_gpu_at(int ordinal)
+{
+    return ordinal >= 0 && ordinal < gpu_count ? &all_gpus[ordinal] : NULL;
+}
+
+/* ---- Listing ---- */
+
+/* Asks for many attributes, and remembers the first failure. */
+struct survey {
+    drv_device device;
+    drv_result result;
+};
+
+static int ask(struct survey *survey, unsigned attribute)
+{
+    int value = 0;
+    drv_result result = cu.DeviceGetAttribute(&value, attribute, survey->device);
+    /* An attribute that the driver does not know is a feature that it lacks. */
+    if (result != DRV_ERROR_INVALID_VALUE && survey->result == DRV_SUCCESS)
+        survey->result = result;
+    return result == DRV_SUCCESS ? value : 0;
+}
+
+#define ASK(name) ask(survey, DRV_DEVICE_ATTRIBUTE_##name)
+
+static int32_t numa_node_of(const char *pci_address)
+{
+    char path[64], text[16];
+    snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/numa_node", pci_address);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return -1;
+    int32_t node = fgets(text, sizeof(text), file) ? (int32_t)strtol(text, NULL, 10) : -1;
+    fclose(file);
+    return node;
+}
+
+static bool peer_memory_is_loaded(void)
+{
+    return access("/sys/module/nvidia_peermem/version", F_OK) == 0 ||
+           access("/sys/kernel/mm/memory_peers/nv_mem/version", F_OK) == 0 ||
+           access("/sys/kernel/mm/memory_peers/nv_mem_nc/version", F_OK) == 0;
+}
+
+static void survey_limits(struct survey *survey, struct cuda_gpu *gpu)
+{
+    keel_device_info *info = &gpu->base.info;
+    gpu->sm = 10 * ASK(COMPUTE_CAPABILITY_MAJOR);
+    gpu->sm += ASK(COMPUTE_CAPABILITY_MINOR);
+    snprintf(info->arch, sizeof(info->arch), "sm_%u", gpu->sm);
+    snprintf(info->pci_address, sizeof(info->pci_address), "%04x:%02x:%02x.0",
+             (unsigned)ASK(PCI_DOMAIN_ID), (uint8_t)ASK(PCI_BUS_ID), (uint8_t)ASK(PCI_DEVICE_ID));
+    info->numa_node = numa_node_of(info->pci_address);
+    info->compute_units = ASK(MULTIPROCESSOR_COUNT);
+    info->wave_size = ASK(WARP_SIZE);
+    info->max_block_size = ASK(MAX_THREADS_PER_BLOCK);
+    info->max_shared_bytes = ASK(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+    if (!info->max_shared_bytes)
+        info->max_shared_bytes = ASK(MAX_SHARED_MEMORY_PER_BLOCK);
+    for (unsigned i = 0; i < 3; i++) {
+        gpu->base.max_block[i] = ask(survey, DRV_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + i);
+        gpu->base.max_grid[i] = ask(survey, DRV_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + i);
+    }
+    gpu->base.max_work_items = UINT64_MAX;
+}
+
+static void survey_features(struct survey *survey, struct cuda_gpu *gpu)
+{
+    gpu->unified_addressing = ASK(UNIFIED_ADDRESSING) && ASK(CAN_MAP_HOST_MEMORY);
+    gpu->host_atomics = ASK(HOST_NATIVE_ATOMIC_SUPPORTED);
+    gpu->concurrent_managed = ASK(MANAGED_MEMORY) && ASK(CONCURRENT_MANAGED_ACCESS);
+    gpu->can_register = ASK(HOST_REGISTER_SUPPORTED);
+    gpu->rdma_pages = ASK(GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
+    gpu->rdma_ordered =
+        ASK(GPU_DIRECT_RDMA_WRITES_ORDERING) >= DRV_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+    gpu->rdma_flushes =
+        ASK(GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) & DRV_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST;
+    /* The flush lets later work see what a NIC wrote before it wrote the word. */
+    gpu->wait_flags = DRV_STREAM_WAIT_VALUE_GEQ |
+                      (ASK(CAN_FLUSH_REMOTE_WRITES) ? DRV_STREAM_WAIT_VALUE_FLUSH : 0);
+
+    uint64_t *caps = &gpu->base.info.caps;
+    *caps |= ASK(STREAM_PRIORITIES_SUPPORTED) ? KEEL_CAP_PRIORITIES : 0;
+    *caps |= ASK(VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) ? KEEL_CAP_REMAP : 0;
+    *caps |= ASK(DMA_BUF_SUPPORTED) ? KEEL_CAP_DMABUF : 0;
+    *caps |= ASK(GPU_DIRECT_RDMA_SUPPORTED) && peer_memory_is_loaded() ? KEEL_CAP_PEERMEM : 0;
+    *caps |= ASK(INTEGRATED) ? 0 : KEEL_CAP_IPC;
+    *caps |= ASK(CAN_USE_64_BIT_STREAM_MEM_OPS) ? KEEL_CAP_VALUE_OPS : 0;
+    gpu->base.why_no_remap = "the driver has no virtual memory calls for this GPU: use a pool that "
+                             "grows by chunks";
+    gpu->base.why_no_values = "the driver has no 64-bit stream memory operations for this GPU: "
+                              "order the work with events";
+}
+
+static drv_result describe(struct cuda_gpu *gpu, int ordinal)
+{
+    keel_device_info *info = &gpu->base.info;
+    gpu->base.ops = &cuda_backend;
+    gpu->base.ordinal = (uint32_t)ordinal;
+    info->backend = KEEL_BACKEND_CUDA;
+    list_init(&gpu->queues);
+
+    drv_uuid uuid;
+    size_t memory_size;
+    DRV_TRY(cu.DeviceGet(&gpu->device, ordinal));
+    DRV_TRY(cu.DeviceGetName(info->name, sizeof(info->name) - 1, gpu->device));
+    DRV_TRY(cu.DeviceGetUuid(&uuid, gpu->device));
+    DRV_TRY(cu.DeviceTotalMem(&memory_size, gpu->device));
+    memcpy(info->uuid, uuid.bytes, sizeof(info->uuid));
+    info->memory_size = memory_size;
+
+    struct survey survey = {.device = gpu->device};
+    survey_limits(&survey, gpu);
+    survey_features(&survey, gpu);
+    return survey.result;
+}
+
+keel_status cuda_probe(struct gpu *gpus[MAX_GPUS], uint32_t *count)
+{
+    TRY(drv_start());
+    int found = 0;
+    drv_result result = cu.DeviceGetCount(&found);
+    if (result != DRV_SUCCESS || found <= 0)
+        return fail_native(KEEL_ERR_NO_DEVICE, (int)result,
+                           "NVIDIA's driver lists no GPU (CUDA error %u): check "
+                           "CUDA_VISIBLE_DEVICES and `nvidia-smi -L`",
+                           result);
+    found = MIN(found, MAX_GPUS);
+    struct cuda_gpu *list = calloc((size_t)found, sizeof(*list));
+    if (!list)
+        return fail_heap("the list of GPUs");
+    for (int i = 0; i < found; i++) {
+        if ((result = describe(&list[i], i)) != DRV_SUCCESS) {
+            drv_set_error(&list[i].base, result, "cannot describe GPU %d", i);
+            free(list);
+            return KEEL_ERR_NO_DEVICE;
+        }
+        gpus[i] = &list[i].base;
+    }
+    all_gpus = list;
+    gpu_count = found;
+    *count = (uint32_t)found;
+    return KEEL_OK;
+}
+
+/* ---- Opening ---- */
+
+static drv_result set_up(struct cuda_gpu *gpu)
+{
+    DRV_TRY(cu.CtxGetStreamPriorityRange(&gpu->low_priority, &gpu->high_priority));
+    if (gpu->low_priority == gpu->high_priority)
+        gpu->base.info.caps &= ~(uint64_t)KEEL_CAP_PRIORITIES;
+    DRV_TRY(cuda_regions_list(gpu));
+
+    drv_stream stream;
+    DRV_TRY(cu.StreamCreateWithPriority(&stream, DRV_STREAM_NON_BLOCKING, gpu->high_priority));
+    gpu->own_stream = stream;
+    DRV_TRY(cuda_gates_open(gpu));
+    return cuda_clock_open(gpu);
+}
+
+/* Also undoes a set_up that stopped halfway. */
+static drv_result tear_down(struct cuda_gpu *gpu)
+{
+    if (gpu->own_stream) {
+        cu.StreamSynchronize(gpu->own_stream);
+        cu.StreamDestroy(gpu->own_stream);
+        gpu->own_stream = NULL;
+    }
+    cuda_clock_close(gpu);
+    cuda_gates_close(gpu);
+    return DRV_SUCCESS;
+}
+
+/* The primary context is the one that the CUDA runtime uses, so pointers, streams and events pass
+ * freely between the two. Its flags are the application's to set. */
+keel_status cuda_open(struct gpu *base)
+{
+    struct cuda_gpu *gpu = cuda_gpu(base);
+    TRY(gpu_check(base));
+    if (!gpu->unified_addressing)
+        return fail(KEEL_ERR_UNSUPPORTED,
+                    "%s cannot share one address space with the CPU, which Keel needs",
+                    base->info.name);
+    drv_result result = cu.DevicePrimaryCtxRetain(&gpu->context, gpu->device);
+    if (result == DRV_ERROR_DEVICE_UNAVAILABLE)
+        return drv_fail_as(KEEL_ERR_BUSY, base, result,
+                           "GPU %u is closed to this process: see its compute mode and its other "
+                           "users in `nvidia-smi`",
+                           base->ordinal);
+    TRY(drv_check(base, result, "cannot retain the primary context of GPU %u", base->ordinal));
+    base->native = (uintptr_t)gpu->context;
+
+    result = BESIDE_CAPTURE(gpu, set_up(gpu));
+    if (result != DRV_SUCCESS)
+        cuda_close(base);
+    return drv_check(base, result, "cannot open GPU %u", base->ordinal);
+}
+
+void cuda_close(struct gpu *base)
+{
+    struct cuda_gpu *gpu = cuda_gpu(base);
+    RELEASE(gpu, tear_down(gpu));
+    /* If the context could not be entered, these go with it. */
+    gpu->own_stream = NULL;
+    gpu->anchor = gpu->next_anchor = NULL;
+    gpu->gate_words = NULL;
+    cu.DevicePrimaryCtxRelease(gpu->device);
+}
+
+/* Access is never disabled again: it belongs to the contexts, which others share. */
+keel_status cuda_enable_peer(struct gpu *base, struct gpu *peer)
+{
+    struct cuda_gpu *gpu = cuda_gpu(base);
+    int linked = 0;
+    drv_result result = cu.DeviceCanAccessPeer(&linked, gpu->device, cuda_gpu(peer)->device);
+    if (result == DRV_SUCCESS && !linked)
+        return fail(KEEL_ERR_UNSUPPORTED,
+                    "GPU %u has no link to the memory of GPU %u (see `nvidia-smi topo -p2p r`): "
+                    "copy through host memory",
+                    base->ordinal, peer->ordinal);
+    if (result == DRV_SUCCESS)
+        result = BESIDE_CAPTURE(gpu, cu.CtxEnablePeerAccess(cuda_gpu(peer)->context, 0));
+    if (result == DRV_SUCCESS || result == DRV_ERROR_PEER_ACCESS_ALREADY_ENABLED)
+        return KEEL_OK;
+    return drv_fail_as(result == DRV_ERROR_TOO_MANY_PEERS ? KEEL_ERR_LIMIT : drv_translate(result),
+                       base, result, "cannot open the memory of GPU %u to GPU %u", peer->ordinal,
+                       base->ordinal);
+}
