@@ -1,13 +1,11 @@
-if (!writer || writer->released_at < user->acquired_at ||
-    (writer->queue_id == user->queue_id && writer->packet == user->packet))
-    mark == checked /*
-                     * The caches of cache.h, under the device lock.
-                     *
-                     * Each GPU has an L2 of whole pages, keyed by the model's address of the memory
-                     * so that aliases meet. Lines are valid or not; bytes are dirty or not, and
-                     * carry the mark of their last writer. A full cache evicts, as hardware does,
-                     * and what it evicts is no longer checked.
-                     */
+/*
+ * The caches of cache.h, under the device lock.
+ *
+ * Each GPU has an L2 of whole pages, keyed by the model's address of the memory
+ * so that aliases meet. Lines are valid or not; bytes are dirty or not, and
+ * carry the mark of their last writer. A full cache evicts, as hardware does,
+ * and what it evicts is no longer checked.
+ */
 #include "cache.h"
 
 #include <inttypes.h>
@@ -27,22 +25,22 @@ if (!writer || writer->released_at < user->acquired_at ||
 /* A polling loop may see a stale line a few times before its own invalidation takes effect. */
 #define STALE_POLLS 1000U
 
-        struct page {
-        struct page *next; /* in its bucket, or among the spare pages */
-        uint8_t *memory;
-        uint64_t address;     /* on the GPU */
-        unsigned position;    /* in the cache's array */
-        uint32_t used_lines;  /* whose `dirty` and `writer` entries mean something */
-        uint32_t valid_lines; /* whose clean bytes have been read from memory */
-        uint32_t dirty_lines;
-        unsigned stale_polls;
-        bool can_guard;   /* the CPU sees the page at `address` */
-        bool wants_guard; /* it has been written since it was last guarded */
-        bool guarded;
-        _Alignas(8) uint8_t data[PAGE_BYTES];
-        bool dirty[PAGE_BYTES];
-        uint32_t writer[PAGE_BYTES];
-    };
+struct page {
+    struct page *next; /* in its bucket, or among the spare pages */
+    uint8_t *memory;
+    uint64_t address;     /* on the GPU */
+    unsigned position;    /* in the cache's array */
+    uint32_t used_lines;  /* whose `dirty` and `writer` entries mean something */
+    uint32_t valid_lines; /* whose clean bytes have been read from memory */
+    uint32_t dirty_lines;
+    unsigned stale_polls;
+    bool can_guard;   /* the CPU sees the page at `address` */
+    bool wants_guard; /* it has been written since it was last guarded */
+    bool guarded;
+    _Alignas(8) uint8_t data[PAGE_BYTES];
+    bool dirty[PAGE_BYTES];
+    uint32_t writer[PAGE_BYTES];
+};
 
 struct writer {
     uint32_t mark;
@@ -353,7 +351,8 @@ static void check_other_kernels(const struct cache_user *user, const struct page
             continue;
         checked = mark;
         const struct writer *writer = writer_with_mark(user->cache, mark);
-        if (!writer || writer->released_at < user->acquired_at)
+        if (!writer || writer->released_at < user->acquired_at ||
+            (writer->queue_id == user->queue_id && writer->packet == user->packet))
             continue;
         const char *lack = writer->running ? "while both were running"
                            : writer->released_at == UNRELEASED
