@@ -102,6 +102,11 @@ static int64_t pack_saturated(int64_t a, int64_t b, int64_t low, int64_t high)
                                                                 << 16);
 }
 
+static int64_t to_byte(uint16_t half)
+{
+    return saturate((int16_t)half, 0, UINT8_MAX);
+}
+
 static int lanes_below(uint64_t mask, unsigned lane)
 {
     return __builtin_popcountll(mask & low_mask(lane));
@@ -192,6 +197,7 @@ static int lanes_below(uint64_t mask, unsigned lane)
     X(VOP3(653), v_mbcnt_hi_u32_b32, U32, U32, U32, NO, 0, lanes_below(join(a, 0), lane) + b) \
     X(VOP3(663), v_cvt_pk_u16_u32,   U32, U32, U32, NO, 0, pack_saturated(a, b, 0, 65535)) \
     X(VOP3(664), v_cvt_pk_i16_i32,   U32, I32, I32, NO, 0, pack_saturated(a, b, -32768, 32767)) \
+    X(VOP1(79),  v_sat_pk_u8_i16,    U16, U32, NO,  NO, 0, to_byte(a) | to_byte(a >> 16) << 8) \
     \
     X(VOP3(461), v_lerp_u8,       U32, U32, U32, U32, 0, average_bytes(a, b, c)) \
     X(VOP3(473), v_sad_u8,        U32, U32, U32, U32, 0, distance(a, b, 8) + c) \

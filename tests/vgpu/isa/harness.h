@@ -1,0 +1,44 @@
+/* Loads code objects into this process and runs their kernels on the interpreter. */
+#ifndef KEEL_TESTS_VGPU_HARNESS_H
+#define KEEL_TESTS_VGPU_HARNESS_H
+
+#include "shader.h"
+#include "support.h"
+
+/* What kernels.cl is compiled to. */
+#define BUILD_COUNT 3
+extern const char *const builds[BUILD_COUNT];
+
+/* The bus refuses addresses below this one. */
+#define FIRST_MAPPED_ADDRESS 0x10000
+
+struct job {
+    const char *build, *kernel;
+    uint32_t grid[3]; /* in work-items; 0 means 1 */
+    uint16_t group[3];
+    void *in, *out;
+    uint32_t resident_waves;
+
+    /* Results */
+    struct shader_fault fault;
+    unsigned cache_ops; /* a bit for each that was seen */
+    unsigned atomic_accesses;
+
+    struct shader_dispatch *dispatch;
+    struct shader_launch launch;
+    void *arguments[64];
+};
+
+/* The dispatch is destroyed by job_finish(). */
+void job_start(struct job *job);
+enum shader_status job_finish(struct job *job, unsigned slice);
+
+/* Runs to the end, and fails the test on a fault. */
+void job_run(struct job *job);
+
+/* Runs into a fault of this kind. */
+void job_fail(struct job *job, enum shader_fault_kind kind);
+
+uint64_t next_random(uint64_t *state);
+
+#endif
