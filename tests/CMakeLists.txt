@@ -7,7 +7,7 @@ endif()
 include(KeelTests)
 
 # The double comes last: it compiles every kernel source that the others have declared.
-foreach(directory support kernels vgpu unit conformance faults rdma fuzz cli examples cuda_double)
+foreach(directory support kernels images vgpu unit conformance faults rdma fuzz cli examples cuda_double)
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${directory}/CMakeLists.txt")
     add_subdirectory(${directory})
   endif()
