@@ -5,11 +5,17 @@ if(NOT CJSON_FOUND)
 endif()
 
 add_executable(keel_cli
+  csv.c
   info.c
   main.c
   options.c
   output.c
   plot.c
+  replay.c
+  replay_player.c
+  replay_report.c
+  replay_timeline.c
+  trace_reader.c
   vgpu.c
 )
 set_target_properties(keel_cli PROPERTIES OUTPUT_NAME keel)
