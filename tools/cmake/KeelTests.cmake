@@ -18,6 +18,10 @@
 #                         [LABELS ...])
 #
 # does the same for any command. Each test is labelled with its folder and its platform.
+#
+#   keel_skipped_test(<name> <reason>)
+#
+# stands for a test that cannot be built.
 
 include_guard(GLOBAL)
 
@@ -86,4 +90,8 @@ function(keel_platform_test name)
   keel_platform_command(${name} COMMAND $<TARGET_FILE:${name}> ${arg_ARGS}
                         PLATFORMS ${arg_PLATFORMS} ENVIRONMENT ${arg_ENVIRONMENT}
                         TIMEOUT ${arg_TIMEOUT} LABELS ${arg_LABELS})
+endfunction()
+
+function(keel_skipped_test name reason)
+  keel_register_test(${name} host sh -c "echo \"skipped: $0\" && exit 77" "${reason}")
 endfunction()
