@@ -164,6 +164,9 @@ struct queue {
     /* Backend. */
     void *native;
     uint32_t depth; /* as asked for, or less if the driver would block sooner */
+
+    /* Common. */
+    bool exposed; /* the user has had `native`, and may be using it */
 };
 
 #define MARKER_HOLDS 16

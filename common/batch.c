@@ -316,12 +316,20 @@ static keel_status issue_steps(keel_stream *stream, struct submission *submissio
 
 static keel_status issue_replay(keel_stream *stream, struct submission *submission)
 {
-    uint32_t first = submission->next;
-    keel_status status = stream->ops->queue_replay(stream->queue, submission->batch->replay,
-                                                   stream->no_wait, &submission->next);
-    line_count(stream, stream->ops->replay_by_steps ? submission->next - first : status == KEEL_OK,
-               false);
-    return status;
+    const keel_batch *batch = submission->batch;
+    bool by_steps = stream->ops->replay_by_steps;
+    if (unlikely(stream->no_wait) && by_steps && batch->count <= stream->queue->depth)
+        TRY(line_admit(stream, batch->count));
+    for (;;) {
+        uint32_t first = submission->next;
+        keel_status status = stream->ops->queue_replay(stream->queue, batch->replay,
+                                                       stream->no_wait, &submission->next);
+        line_count(stream, by_steps ? submission->next - first : status == KEEL_OK, false);
+        if (likely(status != KEEL_NOT_READY) || submission->next == first)
+            return status;
+        /* Fill the stream before waiting, so that the GPU has work meanwhile. */
+        TRY(line_admit(stream, 1));
+    }
 }
 
 static keel_status issue_batch(keel_stream *stream, void *operation)

@@ -16,6 +16,7 @@ struct lock {
 
 /* Sleeps while *word is `expected`. May return early. */
 void futex_wait(_Atomic uint32_t *word, uint32_t expected);
+void futex_wait_for(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns);
 void futex_wake(_Atomic uint32_t *word, int count);
 
 void lock_contended(struct lock *lock);

@@ -345,7 +345,7 @@ void *keel_stream_native(keel_stream *stream)
     if (check_handle(stream, __func__) != KEEL_OK || stream_check(stream) != KEEL_OK)
         return NULL;
     lock_acquire(&stream->lock);
-    stream->exposed = true;
+    stream->exposed = stream->queue->exposed = true;
     lock_release(&stream->lock);
     return stream->queue->native;
 }

@@ -9,6 +9,7 @@ if(KEEL_HSA)
 endif()
 
 if(NOT KEEL_HSA OR NOT KEEL_HSA_INCLUDE_DIR)
+  target_sources(keel_objects PRIVATE absent.c)
   return()
 endif()
 
@@ -19,7 +20,10 @@ target_include_directories(keel_objects SYSTEM PUBLIC "${PROJECT_BINARY_DIR}/roc
 
 include(code.cmake)
 
+keel_add_kernels(builtins SOURCE builtins.cl FORMATS bundle)
+keel_embed_kernels(keel_objects builtins)
+
 target_sources(keel_objects PRIVATE
-  driver.c
-  kfd.c
-)
+  baton.c builtins.c copy.c device.c driver.c export.c kfd.c marker.c memory.c queue.c
+  raw_packet.c raw_queue.c raw_signal.c region.c remap.c replay.c ring.c signals.c table.c)
+set_property(TARGET keel_objects APPEND PROPERTY KEEL_BACKENDS hsa_backend)

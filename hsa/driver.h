@@ -51,7 +51,6 @@
     X(amd_signal_create)                                                                           \
     X(signal_destroy)                                                                              \
     X(signal_store_screlease)                                                                      \
-    X(signal_wait_scacquire)                                                                       \
     X(amd_profiling_set_profiler_enabled)                                                          \
     X(amd_profiling_convert_tick_to_system_domain)
 
@@ -80,6 +79,9 @@ struct rocr_access {
     X(amd_vmem_unmap, void *address, size_t size)                                                  \
     X(amd_vmem_set_access, void *address, size_t size, const struct rocr_access *list,             \
       size_t count)                                                                                \
+    X(amd_vmem_get_access, void *address, uint32_t *permissions, hsa_agent_t agent)                \
+    X(amd_vmem_get_alloc_properties_from_handle, struct rocr_page page,                            \
+      hsa_amd_memory_pool_t *pool, uint32_t *type)                                                 \
     X(amd_vmem_retain_alloc_handle, struct rocr_page *page, void *address)                         \
     X(amd_vmem_export_shareable_handle, int *fd, struct rocr_page page, uint64_t flags)
 

@@ -1,0 +1,95 @@
+/* The kernels behind fills, copies and value operations.
+ *
+ * They read neither the dispatch packet nor hidden arguments: a block has BLOCK threads unless it
+ * is the only one, and `threads` is the size of the grid. Every argument has 8 bytes. */
+#include "portable.h"
+
+#define BLOCK 256
+
+#define BUILTIN __kernel __attribute__((amdgpu_flat_work_group_size(1, BLOCK)))
+
+typedef ulong piece __attribute__((ext_vector_type(2)));
+typedef piece unaligned_piece __attribute__((aligned(1)));
+
+/* A range is loose bytes up to the first aligned piece, whole pieces, and loose bytes again. */
+struct parts {
+    uint head, tail;
+    ulong tail_start;
+};
+
+INLINE struct parts divide(__global uchar *dst, ulong size)
+{
+    uint head = -(ulong)dst % sizeof(piece);
+    head = size < head ? (uint)size : head;
+    uint tail = (size - head) % sizeof(piece);
+    return (struct parts){head, tail, size - tail};
+}
+
+INLINE uint thread(void)
+{
+    return get_group_id(0) * BLOCK + get_local_id(0);
+}
+
+BUILTIN void keel_copy(__global uchar *restrict dst, const __global uchar *restrict src, ulong size,
+                       ulong threads)
+{
+    struct parts parts = divide(dst, size);
+    uint id = thread();
+    if (id < parts.head)
+        dst[id] = src[id];
+    if (id < parts.tail)
+        dst[parts.tail_start + id] = src[parts.tail_start + id];
+    for (ulong at = parts.head + id * sizeof(piece); at < parts.tail_start;
+         at += threads * sizeof(piece))
+        *(__global piece *)(dst + at) = *(const __global unaligned_piece *)(src + at);
+}
+
+/* The address is a multiple of the pattern's period, so it alone says which byte belongs there. */
+INLINE void fill_byte(__global uchar *byte, ulong pattern)
+{
+    *byte = (uchar)(pattern >> (ulong)byte % 8 * 8);
+}
+
+BUILTIN void keel_fill(__global uchar *dst, ulong pattern, ulong size, ulong threads)
+{
+    struct parts parts = divide(dst, size);
+    uint id = thread();
+    if (id < parts.head)
+        fill_byte(dst + id, pattern);
+    if (id < parts.tail)
+        fill_byte(dst + parts.tail_start + id, pattern);
+    for (ulong at = parts.head + id * sizeof(piece); at < parts.tail_start;
+         at += threads * sizeof(piece))
+        *(__global piece *)(dst + at) = (piece)pattern;
+}
+
+BUILTIN void keel_write_value(__global ulong *word, ulong value)
+{
+    store_release_u64(word, value);
+}
+
+/* An acquiring load may be served for ever from the L2 cache if the memory is coarse-grained. These
+ * bits ask for memory itself, and no language construct gives all of them. */
+#if defined(__GFX12__)
+#define LOAD_PAST_CACHES                                                                           \
+    "global_load_b64 %0, %1, off th:TH_LOAD_BYPASS scope:SCOPE_SYS\ns_wait_loadcnt 0"
+#elif defined(__GFX10__) || defined(__GFX11__)
+#define LOAD_PAST_CACHES "global_load_dwordx2 %0, %1, off glc slc dlc\ns_waitcnt vmcnt(0)"
+#elif defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__) || defined(__gfx950__)
+#define LOAD_PAST_CACHES "global_load_dwordx2 %0, %1, off sc0 sc1 nt\ns_waitcnt vmcnt(0)"
+#else
+#define LOAD_PAST_CACHES "global_load_dwordx2 %0, %1, off glc slc\ns_waitcnt vmcnt(0)"
+#endif
+
+BUILTIN void keel_wait_value(const __global ulong *word, ulong at_least)
+{
+    for (;;) {
+        ulong value;
+        __asm__ volatile(LOAD_PAST_CACHES : "=v"(value) : "v"(word) : "memory");
+        /* Also drops whatever copy of the line the load did leave in a cache that can be told. */
+        __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");
+        if (value >= at_least)
+            return;
+        __builtin_amdgcn_s_sleep(8);
+    }
+}
