@@ -7,6 +7,7 @@ option(KEEL_CUDA "Build the CUDA Driver API backend" ON)
 option(KEEL_VERBS "Build libkeel-verbs, if libibverbs is found" ON)
 option(KEEL_BUILD_TOOLS "Build the keel command and the virtual GPU" ${PROJECT_IS_TOP_LEVEL})
 option(KEEL_BUILD_TESTS "Build the tests, if CMocka is found" ${PROJECT_IS_TOP_LEVEL})
+option(KEEL_INSTALL "Add Keel to what `cmake --install` installs" ${PROJECT_IS_TOP_LEVEL})
 option(KEEL_WERROR "Treat warnings in the product's sources as errors" OFF)
 set(KEEL_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
@@ -15,7 +16,9 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
 endif()
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/tools/cmake")
-include(GNUInstallDirs)
+if(KEEL_INSTALL OR KEEL_BUILD_TOOLS)
+  include(GNUInstallDirs)
+endif()
 include(KeelFlags)
 include(KeelKernels OPTIONAL)
 
@@ -39,6 +42,10 @@ foreach(directory tools/vgpu tools/cli tools/bench)
     add_subdirectory(${directory})
   endif()
 endforeach()
+
+if(KEEL_INSTALL)
+  include(KeelInstall)
+endif()
 
 if(KEEL_BUILD_TESTS)
   enable_testing()

@@ -36,5 +36,3 @@ endif()
 if(KEEL_SANITIZE MATCHES "address" AND KEEL_BUILD_TESTS)
   keel_vgpu_variant(keel_vgpu_checked keel-vgpu-checked)
 endif()
-
-install(TARGETS keel_vgpu LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
