@@ -6,6 +6,10 @@ endif()
 
 add_executable(keel_cli
   csv.c
+  doctor.c
+  doctor_report.c
+  doctor_sysfs.c
+  doctor_verbs.c
   info.c
   main.c
   options.c
