@@ -91,3 +91,8 @@ keel_add_fuzzer(cuda_image
           cuda_drv/ptx.c ${image_sources}
   INCLUDES cuda_drv ${image_includes} LIBRARIES ${KEEL_IMAGE_LIBRARIES_LDFLAGS}
   SEEDS kernels/layouts.* kernels/other.ptx DEPENDS keel_sample_images other_kernels)
+
+file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/ipc_handle.seed" "KIPC")
+keel_add_fuzzer(ipc_handle
+  SOURCES tests/fuzz/ipc_handle.c common/rdma/ipc_handle.c common/error.c
+  SEEDS tests/fuzz/ipc_handle.seed MAX_LENGTH 128 RUNS 100000)

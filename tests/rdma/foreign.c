@@ -1,0 +1,159 @@
+/* Another library's device memory. The test is that library, and calls the driver itself. */
+#include "registrar.h"
+
+#include <dlfcn.h>
+
+static void *driver_call(const char *name)
+{
+    bool cuda = test_info().backend == KEEL_BACKEND_CUDA;
+    void *driver = dlopen(cuda ? "libcuda.so.1" : "libhsa-runtime64.so.1", RTLD_NOW | RTLD_NOLOAD);
+    assert_non_null(driver);
+    void *function = dlsym(driver, name);
+    assert_non_null(function);
+    dlclose(driver);
+    return function;
+}
+
+static void make_current(uint64_t context)
+{
+    int (*set_current)(uint64_t) = driver_call("cuCtxSetCurrent");
+    assert_int_equal(set_current(context), 0);
+}
+
+static uint8_t *foreign_alloc(size_t size)
+{
+    void *memory;
+    if (test_info().backend == KEEL_BACKEND_CUDA) {
+        int (*allocate)(void **, size_t) = driver_call("cuMemAlloc_v2");
+        make_current(keel_device_native(test_device()));
+        assert_int_equal(allocate(&memory, size), 0);
+        make_current(0);
+    } else {
+        int (*allocate)(uint64_t, size_t, uint32_t, void **) =
+            driver_call("hsa_amd_memory_pool_allocate");
+        assert_int_equal(allocate(require_kind(KEEL_MEM_COARSE).native, size, 0, &memory), 0);
+    }
+    return memory;
+}
+
+static void foreign_free(void *memory)
+{
+    bool cuda = test_info().backend == KEEL_BACKEND_CUDA;
+    int (*release)(void *) = driver_call(cuda ? "cuMemFree_v2" : "hsa_amd_memory_pool_free");
+    if (cuda)
+        make_current(keel_device_native(test_device()));
+    assert_int_equal(release(memory), 0);
+    if (cuda)
+        make_current(0);
+}
+
+static uint8_t *deferred_alloc(size_t size)
+{
+    uint8_t *memory = foreign_alloc(size);
+    test_defer(foreign_free, memory);
+    return memory;
+}
+
+/* ROCr carves small allocations from one buffer, so its dma-buf starts before them. */
+TEST(the_offset_includes_the_drivers_own)
+{
+    require_writable_dmabuf();
+    const size_t size = 16 * KIB;
+    uint8_t *buffers[4];
+    for (size_t i = 0; i < 4; i++)
+        device_fill(buffers[i] = deferred_alloc(size), 1, size);
+    struct registrar *nic = new_registrar();
+    keel_reg *reg = must_get(nic, test_device(), buffers[2] + 100, 5000);
+    write_through(&key_of(reg)->pin, buffers[2] + 100, 9, 5000);
+    must_put(nic, reg);
+    assert_device_bytes(buffers[2], 1, 100);
+    assert_device_bytes(buffers[2] + 100, 9, 5000);
+    assert_device_bytes(buffers[2] + 5100, 1, size - 5100);
+    assert_device_bytes(buffers[0], 1, size);
+    assert_device_bytes(buffers[1], 1, size);
+    assert_device_bytes(buffers[3], 1, size);
+}
+
+TEST(an_allocation_is_registered_once_and_anew_when_its_address_returns)
+{
+    require_route();
+    struct registrar *nic = new_registrar();
+    for (unsigned round = 1; round <= 4; round++) {
+        uint8_t *memory = foreign_alloc(2 * MIB);
+        assert_int_equal(touch(nic, test_device(), memory + MIB, 10), round);
+        assert_int_equal(touch(nic, test_device(), memory, 2 * MIB), round);
+        assert_int_equal(nic->live, 1);
+        foreign_free(memory);
+    }
+}
+
+TEST(an_entry_in_use_is_not_found_again_once_its_memory_is_freed)
+{
+    require_route();
+    struct registrar *nic = new_registrar();
+    uint8_t *memory = foreign_alloc(2 * MIB);
+    keel_reg *old = must_get(nic, test_device(), memory, 10);
+    foreign_free(memory);
+    assert_int_equal(touch(nic, test_device(), deferred_alloc(2 * MIB), 10), 2);
+    assert_int_equal(key_of(old)->serial, 1);
+    must_put(nic, old);
+    assert_int_equal(nic->live, 1);
+}
+
+TEST(entries_of_freed_memory_do_not_pile_up)
+{
+    require_route();
+    struct registrar *nic = new_registrar();
+    uint8_t *buffers[16];
+    for (size_t i = 0; i < 16; i++)
+        buffers[i] = i < 8 ? foreign_alloc(64 * KIB) : deferred_alloc(64 * KIB);
+    for (size_t i = 0; i < 8; i++)
+        touch(nic, test_device(), buffers[i], 1);
+    for (size_t i = 0; i < 8; i++)
+        foreign_free(buffers[i]);
+    for (size_t i = 8; i < 16; i++)
+        touch(nic, test_device(), buffers[i], 1);
+    assert_int_equal(nic->live, 8);
+    assert_int_equal(stats_of(nic).invalidations, 8);
+}
+
+TEST(at_a_limit_only_the_range_is_registered)
+{
+    require_route();
+    uint8_t *memory = deferred_alloc(8 * MIB);
+    struct registrar *nic = new_registrar();
+    nic->max_size = MIB;
+    assert_int_equal(touch(nic, test_device(), memory + MIB, MIB), 1);
+    assert_int_equal(stats_of(nic).bytes, MIB);
+    assert_status(failing_get(nic, test_device(), memory, 2 * MIB), KEEL_ERR_LIMIT);
+}
+
+TEST(a_range_must_lie_in_the_allocation_and_on_the_device)
+{
+    uint8_t *memory = deferred_alloc(2 * MIB);
+    keel_pin *pin;
+    assert_invalid(keel_pin_create(test_device(), memory + 1, 2 * MIB, KEEL_ROUTE_AUTO, &pin));
+    assert_message("allocation of %zu bytes", 2 * MIB);
+    assert_invalid(keel_pin_create(test_second_gpu(), memory, 1, KEEL_ROUTE_AUTO, &pin));
+}
+
+TEST(_import_fives)
+{
+    void *memory;
+    size_t size;
+    assert_ok(keel_ipc_import(test_device(), received_handles(), &memory, &size));
+    assert_device_bytes(memory, 5, size);
+}
+
+TEST(it_reaches_another_process)
+{
+    require_caps(KEEL_CAP_IPC);
+    device_fill(deferred_alloc(8 * KIB), 4, 8 * KIB);
+    uint8_t *memory = deferred_alloc(8 * KIB);
+    device_fill(memory, 4, 8 * KIB);
+    device_fill(memory + 5000, 5, 100);
+    keel_ipc_handle handle;
+    assert_ok(keel_ipc_export(test_device(), memory + 5000, 100, &handle));
+    run_with_handles("_import_fives", &handle, 1);
+    assert_ok(keel_ipc_release(test_device(), &handle));
+}

@@ -1,0 +1,63 @@
+/* The IPC handle's format, which other processes and other releases of Keel depend on. */
+#include "rdma/ipc_handle.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#undef fail /* CMocka has one too */
+#include <cmocka.h>
+
+static const struct ipc_fields example = {.backend = KEEL_BACKEND_CUDA,
+                                          .pid = 0x0403,
+                                          .lease = 6,
+                                          .allocation_id = 8,
+                                          .allocation_size = 0x200000,
+                                          .offset = 0x100,
+                                          .size = 0x1fff00,
+                                          .token = {[0] = 0xaa, [63] = 0xbb}};
+
+static void version_1_has_the_documented_layout(void **state)
+{
+    (void)state;
+    static const uint8_t expected[120] = {
+        'K',      'I',      'P',         'C',      [4] = 1,     [6] = 2, [8] = 3,     4,
+        [16] = 6, [24] = 8, [34] = 0x20, [41] = 1, [49] = 0xff, 0x1f,    [56] = 0xaa, [119] = 0xbb};
+    keel_ipc_handle handle;
+    ipc_handle_encode(&example, &handle);
+    assert_memory_equal(handle.bytes, expected, sizeof expected);
+    struct ipc_fields fields;
+    assert_int_equal(ipc_handle_decode(&handle, &fields), KEEL_OK);
+    assert_memory_equal(&fields, &example, sizeof fields);
+}
+
+static keel_status decode_with(size_t at, uint8_t value)
+{
+    keel_ipc_handle handle;
+    struct ipc_fields fields;
+    ipc_handle_encode(&example, &handle);
+    handle.bytes[at] = value;
+    ipc_handle_seal(&handle);
+    return ipc_handle_decode(&handle, &fields);
+}
+
+static void a_sound_checksum_does_not_excuse_the_fields(void **state)
+{
+    (void)state;
+    assert_int_equal(decode_with(4, 2), KEEL_ERR_UNSUPPORTED);
+    assert_non_null(strstr(keel_last_error(), "format version 2"));
+    assert_int_equal(decode_with(6, 0), KEEL_ERR_INVALID_ARGUMENT);     /* no backend */
+    assert_int_equal(decode_with(12, 1), KEEL_ERR_INVALID_ARGUMENT);    /* reserved */
+    assert_int_equal(decode_with(23, 0xff), KEEL_ERR_INVALID_ARGUMENT); /* lease */
+    assert_int_equal(decode_with(40, 1), KEEL_ERR_INVALID_ARGUMENT);    /* one byte too far */
+    assert_int_equal(decode_with(55, 0xff), KEEL_ERR_INVALID_ARGUMENT); /* size wraps */
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(version_1_has_the_documented_layout),
+        cmocka_unit_test(a_sound_checksum_does_not_excuse_the_fields),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,40 @@
+/* The range tree, against a plain array. */
+#include "rdma/range_tree.h"
+
+#include "support.h"
+
+#define COUNT 500
+
+TEST(searches_agree_with_a_scan_while_the_tree_changes)
+{
+    static struct range ranges[COUNT];
+    static bool present[COUNT];
+    struct range *root = NULL;
+    unsigned seed = 1;
+    for (int round = 0; round < 5000; round++) {
+        int i = rand_r(&seed) % COUNT;
+        if (!present[i]) {
+            ranges[i].start = rand_r(&seed) % 1000;
+            ranges[i].end = ranges[i].start + 1 + rand_r(&seed) % (i % 20 ? 10 : 500);
+            range_insert(&root, &ranges[i]);
+            present[i] = true;
+        }
+
+        struct range_search search = {.start = rand_r(&seed) % 1000};
+        search.end = search.start + 1 + rand_r(&seed) % 20;
+        int expected = 0;
+        for (i = 0; i < COUNT; i++)
+            expected += present[i] && ranges[i].start < search.end && ranges[i].end > search.start;
+        uintptr_t last = 0;
+        for (struct range *range; (range = range_next(root, &search)); expected--) {
+            assert_in_range(range->start, last, search.end - 1);
+            assert_true(range->end > search.start);
+            last = range->start;
+            if (rand_r(&seed) % 16 == 0) {
+                range_remove(&root, range);
+                present[range - ranges] = false;
+            }
+        }
+        assert_int_equal(expected, 0);
+    }
+}
