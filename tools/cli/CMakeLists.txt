@@ -10,6 +10,7 @@ add_executable(keel_cli
   doctor_report.c
   doctor_sysfs.c
   doctor_verbs.c
+  demo.c
   info.c
   main.c
   options.c
@@ -26,6 +27,9 @@ set_target_properties(keel_cli PROPERTIES OUTPUT_NAME keel)
 target_include_directories(keel_cli PRIVATE .)
 target_link_libraries(keel_cli PRIVATE keel PkgConfig::CJSON Threads::Threads ${CMAKE_DL_LIBS} m)
 keel_product(keel_cli)
+
+keel_add_kernels(demo SOURCE demo.cl)
+keel_embed_kernels(keel_cli demo)
 
 # `keel vgpu` finds its library relative to the command, so that an installation can be moved.
 file(RELATIVE_PATH libdir_from_bindir "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
