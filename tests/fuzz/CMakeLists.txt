@@ -96,3 +96,7 @@ file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/ipc_handle.seed" "KIPC")
 keel_add_fuzzer(ipc_handle
   SOURCES tests/fuzz/ipc_handle.c common/rdma/ipc_handle.c common/error.c
   SEEDS tests/fuzz/ipc_handle.seed MAX_LENGTH 128 RUNS 100000)
+
+keel_add_fuzzer(trace
+  SOURCES tests/fuzz/trace.c tools/cli/csv.c tools/cli/trace_reader.c INCLUDES tools/cli
+  SEEDS "'${PROJECT_SOURCE_DIR}'/tests/cli/traces/*.csv")

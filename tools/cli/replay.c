@@ -136,14 +136,15 @@ static void show_progress(struct progress *progress, const struct trace_reader *
 static int report_bad_input(const struct replay_options *options, struct replay_result *result,
                             const struct trace_reader *reader, enum trace_result outcome)
 {
-    if (outcome == TRACE_UNREADABLE || result->damaged_lines++ < DAMAGED_LINES_SHOWN)
-        cli_fail("%s: %s", options->trace_path, trace_reader_error(reader));
+    const char *path = options->trace_path, *error = trace_reader_error(reader);
+
     if (outcome == TRACE_UNREADABLE)
-        return CLI_FAILED;
-    if (options->skip_damaged)
-        return CLI_OK;
-    fputs("Mend that line, or go on without it by --skip-damaged.\n", stderr);
-    return CLI_FAILED;
+        return cli_fail("%s: %s", path, error);
+    if (!options->skip_damaged)
+        return cli_fail("%s: %s (mend the line, or use --skip-damaged)", path, error);
+    if (result->damaged_lines++ < DAMAGED_LINES_SHOWN)
+        cli_fail("%s: %s (skipped)", path, error);
+    return CLI_OK;
 }
 
 static int play_file(const struct replay_options *options, FILE *file, struct player *player,

@@ -30,6 +30,7 @@ enum column {
 static const char *const column_names[] = {"Action", "Pointer", "Size", "Stream", "Time"};
 
 struct layout {
+    uint64_t line;
     char delimiter;
     size_t width;
     size_t position[COLUMN_COUNT];
@@ -82,7 +83,8 @@ static bool spells(const char *text, const char *word)
 
 static struct layout layout_of_fields(const struct csv *csv, char delimiter)
 {
-    struct layout layout = {.delimiter = delimiter, .width = csv->field_count};
+    struct layout layout = {
+        .line = csv->line_number, .delimiter = delimiter, .width = csv->field_count};
 
     for (unsigned column = 0; column < COLUMN_COUNT; column++) {
         layout.position[column] = ABSENT;
@@ -391,13 +393,32 @@ static bool parse_row(struct trace_reader *reader, struct trace_event *event)
     return true;
 }
 
+/* Other text starts with '#' too: a spreadsheet's errors, such as #N/A and #REF!. */
+static bool is_remark(const char *line)
+{
+    const char *after_word = line + strspn(line, "#/0ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+
+    if (strncmp(line, "#N/A", 4) == 0 || *after_word == '!' || *after_word == '?')
+        return false;
+    return *line == '#' || strncmp(line, "```", 3) == 0;
+}
+
+static bool is_row_of_units(const struct trace_reader *reader)
+{
+    enum trace_action action;
+
+    return reader->row_line == reader->layout.line + 1 &&
+           reader->csv.field_count == reader->layout.width && !strpbrk(reader->csv.line, DIGITS) &&
+           !parse_action(cell(reader, ACTION), &action);
+}
+
 static enum csv_result read_row(struct trace_reader *reader)
 {
     struct csv *csv = &reader->csv;
     enum csv_result result = csv_read_line(csv, false);
 
     reader->row_line = csv->line_number;
-    if (result == CSV_OK && csv->line[0] == '#')
+    if (result == CSV_OK && is_remark(csv->line))
         csv->line[0] = '\0';
     for (unsigned lines = 1; result == CSV_OK; lines++) {
         result = csv_split(csv, reader->layout.delimiter);
@@ -438,7 +459,7 @@ enum trace_result trace_reader_next(struct trace_reader *reader, struct trace_ev
             complain(reader, "%s", troubles[result]);
             return TRACE_DAMAGED_LINE;
         }
-        if (used_width(&reader->csv) == 0)
+        if (used_width(&reader->csv) == 0 || is_row_of_units(reader))
             continue;
         if (parse_row(reader, event))
             return TRACE_EVENT;

@@ -1,0 +1,15 @@
+if(NOT TARGET keel_cli)
+  return()
+endif()
+
+set(cli "${PROJECT_SOURCE_DIR}/tools/cli")
+keel_unit_test(cli_trace_reader SOURCES trace_reader.c "${cli}/csv.c" "${cli}/trace_reader.c")
+target_include_directories(cli_trace_reader PRIVATE "${cli}")
+
+configure_file(traces/small.csv traces/small.csv COPYONLY)
+configure_file(traces/spreadsheet.csv traces/spreadsheet.csv COPYONLY)
+pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
+keel_platform_test(cli_replay SOURCES replay.c LIBRARIES PkgConfig::CJSON ARGS gpu_*
+                   PLATFORMS rocr rocr6 cuda-server)
+keel_platform_command(cli_replay COMMAND $<TARGET_FILE:cli_replay> host_* PLATFORMS host)
+add_dependencies(cli_replay keel_cli)
