@@ -193,20 +193,21 @@ void span_drop_page(struct span *span, size_t position)
 }
 
 /* The new mapping comes first, so that failure has nothing to put back. */
-keel_status span_move_page(struct span *span, size_t from, size_t to)
+keel_status span_move_page(struct span *from, size_t from_position, struct span *to,
+                           size_t to_position)
 {
-    keel_device *device = span->device;
+    keel_device *device = from->device;
     lock_acquire(&device->access_lock);
     keel_status status =
-        device->ops->page_map(device->gpu, span->region, page_address(span, to), span->page_size,
-                              span->pages[from], load_relaxed(&device->access));
+        device->ops->page_map(device->gpu, to->region, page_address(to, to_position), to->page_size,
+                              from->pages[from_position], load_relaxed(&device->access));
     if (status == KEEL_OK) {
-        span->pages[to] = span->pages[from];
-        span->pages[from] = 0;
+        to->pages[to_position] = from->pages[from_position];
+        from->pages[from_position] = 0;
     }
     lock_release(&device->access_lock);
     if (status == KEEL_OK)
-        device->ops->page_unmap(device->gpu, page_address(span, from), span->page_size);
+        device->ops->page_unmap(device->gpu, page_address(from, from_position), from->page_size);
     return status;
 }
 

@@ -37,8 +37,9 @@ keel_status span_reserve(keel_device *device, const struct region *region, size_
                          size_t page_size, uint32_t flags, keel_pool *pool, struct span **out);
 keel_status span_add_page(struct span *span, size_t position);
 void span_drop_page(struct span *span, size_t position);
-/* On failure the page stays where it was. */
-keel_status span_move_page(struct span *span, size_t from, size_t to);
+/* The ranges are alike, or the same. On failure the page stays where it was. */
+keel_status span_move_page(struct span *from, size_t from_position, struct span *to,
+                           size_t to_position);
 
 /* Either sort, with whatever pages it has. The caller has seen to holds (rdma/hold.h). */
 void span_free(struct span *span);

@@ -53,7 +53,7 @@ keel_status chunk_adopt(keel_pool *pool, const struct chunk *chunk, block_id *bl
     return KEEL_OK; /* NOLINT(clang-analyzer-unix.Malloc): the tree holds `own` */
 }
 
-static void forget_chunk(keel_pool *pool, struct chunk *chunk)
+void chunk_forget(keel_pool *pool, struct chunk *chunk)
 {
     heap_recycle(&pool->heap, block_at(&pool->heap, chunk->edge)->right);
     heap_recycle(&pool->heap, chunk->edge);
@@ -128,7 +128,7 @@ static void release_chunk(keel_pool *pool, block_id id)
     if (unheld) {
         /* First, since the source may hand the same addresses to another thread at once. */
         pool_lock(pool);
-        forget_chunk(pool, chunk);
+        chunk_forget(pool, chunk);
         pool_unlock(pool);
         give_back(pool, &copy);
     }
@@ -178,6 +178,14 @@ uint64_t pool_growth(const keel_pool *pool)
     return align_up(growth, pool->granule);
 }
 
+keel_status pool_check_region(const keel_pool *pool, uint64_t size)
+{
+    if (pool->region && pool->region->info.size && size > pool->region->info.size)
+        return fail(KEEL_ERR_OUT_OF_MEMORY, "the whole region has only %" PRIu64 " bytes",
+                    pool->region->info.size);
+    return KEEL_OK;
+}
+
 static keel_status fail_cap(uint64_t size)
 {
     return fail(KEEL_ERR_OUT_OF_MEMORY,
@@ -224,9 +232,7 @@ static keel_status add_chunk(keel_pool *pool, uint64_t size, const struct reques
 static keel_status make_room_and_add(keel_pool *pool, uint64_t least, const struct request *request,
                                      block_id *block)
 {
-    if (pool->region && pool->region->info.size && least > pool->region->info.size)
-        return fail(KEEL_ERR_OUT_OF_MEMORY, "the whole region has only %" PRIu64 " bytes",
-                    pool->region->info.size);
+    TRY(pool_check_region(pool, least));
     if (least > pool_room(pool) && least - pool_room(pool) > idle_bytes(pool))
         return fail_cap(least);
     bool keeps =
@@ -261,12 +267,15 @@ keel_status chunks_grow(keel_pool *pool, struct request *request)
     return KEEL_OK;
 }
 
-keel_status chunks_prefill(keel_pool *pool, uint64_t size)
+keel_status chunks_start(keel_pool *pool, uint64_t initial_size)
 {
+    if (!initial_size)
+        return KEEL_OK;
+    TRY(pool_check_region(pool, initial_size));
     uint64_t alignment = pool->alignment_mask + 1;
     struct request request = {.size = alignment, .alignment = alignment};
     block_id id;
-    return add_chunk(pool, align_up(size, pool->granule), &request, &id);
+    return add_chunk(pool, align_up(initial_size, pool->granule), &request, &id);
 }
 
 /* ---- The end of a pool ---- */

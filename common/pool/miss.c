@@ -10,19 +10,6 @@
 /* Blocks of the request's own bin that are worth a look before growing. */
 #define TRIES_BEFORE_GROWTH 32
 
-static keel_status take_block(keel_pool *pool, struct request *request, block_id id)
-{
-    uint64_t start = align_up(block_at(&pool->heap, id)->address, request->alignment);
-    return window_take(pool, request, (struct window){id, id, start, start + request->size});
-}
-
-static keel_status take_window(keel_pool *pool, struct request *request, uint32_t cover)
-{
-    struct window window;
-    return window_find(pool, request, cover, &window) ? window_take(pool, request, window)
-                                                      : KEEL_OK;
-}
-
 /* The best fit of some lane, if the request's stream already comes after it. */
 static block_id find_awaited(const keel_pool *pool, const struct request *request)
 {
@@ -43,19 +30,7 @@ static keel_status reuse(keel_pool *pool, struct request *request, uint32_t trie
         lanes_retire(pool);
         id = bins_search(heap, &heap->free, request->size, request->alignment, tries);
     }
-    return id ? take_block(pool, request, id) : take_window(pool, request, 0);
-}
-
-static keel_status grow(keel_pool *pool, struct request *request)
-{
-    if (!pool->range)
-        return chunks_grow(pool, request);
-    TRY(take_window(pool, request, COVER_HOLES));
-    if (request->block)
-        return KEEL_OK;
-    return fail(KEEL_ERR_OUT_OF_MEMORY,
-                "its range of %zu bytes of addresses has no gap that large; free blocks",
-                pool->range->size);
+    return id ? window_serve_from(pool, request, id) : window_serve(pool, request, 0);
 }
 
 static keel_status attempt(keel_pool *pool, struct request *request)
@@ -68,13 +43,13 @@ static keel_status attempt(keel_pool *pool, struct request *request)
     if (status != KEEL_OK || request->block)
         return status;
 
-    keel_status shortage = grow(pool, request);
+    keel_status shortage = pool->holes ? remap_grow(pool, request) : chunks_grow(pool, request);
     if (!is_shortage(shortage))
         return shortage;
     /* Other threads may have freed while the source was being asked. */
     TRY(reuse(pool, request, UINT32_MAX));
     if (!request->block && request->stream && lanes_pending_bytes(pool))
-        TRY(take_window(pool, request, COVER_PENDING | (pool->range ? COVER_HOLES : 0)));
+        TRY(window_serve(pool, request, COVER_PENDING | COVER_HOLES));
     return request->block ? KEEL_OK : shortage;
 }
 

@@ -103,21 +103,18 @@ static keel_status configure(keel_pool *pool, const keel_pool_opts *opts)
 
 static keel_status populate(keel_pool *pool, uint64_t initial_size)
 {
-    if (!heap_init(&pool->heap))
+    bool remaps = pool->flags & KEEL_POOL_REMAP;
+    if (!heap_init(&pool->heap) || (remaps && !(pool->holes = calloc(1, sizeof(*pool->holes)))))
         return fail_heap("a pool");
-    if (pool->flags & KEEL_POOL_REMAP)
-        TRY(remap_open(pool));
-    if (!initial_size)
-        return KEEL_OK;
     pool_lock(pool);
     keel_status status =
-        pool->range ? remap_prefill(pool, initial_size) : chunks_prefill(pool, initial_size);
+        remaps ? remap_start(pool, initial_size) : chunks_start(pool, initial_size);
     pool_unlock(pool);
-    if (status != KEEL_OK)
+    if (status != KEEL_OK && initial_size)
         return fail_native(status, keel_last_native_error(),
                            "cannot reserve the pool's initial %" PRIu64 " bytes: %s", initial_size,
                            keel_last_error());
-    return KEEL_OK;
+    return status;
 }
 
 keel_status pool_make(keel_device *device, const keel_pool_opts *opts, keel_pool **out)
@@ -214,7 +211,7 @@ keel_status keel_pool_trim(keel_pool *pool, size_t keep_bytes)
     keel_status status = KEEL_OK;
     pool_lock(pool);
     lanes_poll(pool);
-    if (pool->range)
+    if (pool->holes)
         status = remap_trim(pool, keep_bytes);
     else
         chunks_trim(pool, keep_bytes);

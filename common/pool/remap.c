@@ -1,20 +1,21 @@
-/* Growth by remapping: one range of addresses, with pages wherever blocks need them. Only pages
- * that lie wholly in free blocks move. Called under the pool's lock, which is left for the driver;
- * a thread touches only the pages of blocks that it has claimed. */
+/* Growth by remapping: ranges of addresses, with pages wherever blocks need them. Only pages that
+ * lie wholly in free blocks move. Called under the pool's lock, which is left for the driver; a
+ * thread touches only the pages of blocks that it has claimed. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "rdma/hold.h"
 #include "state.h"
 
-/* Live blocks pin their addresses, so the range must be much larger than the memory in it. */
-#define ADDRESS_FACTOR 8
-#define MIN_RANGE      (4 * GIB)
-#define MAX_RANGE      (4096 * GIB)
+/* Addresses are not always free: ROCr 6.3 backs a reservation with host memory of the same size.
+ * So a pool starts with a modest range, and adds one when it has no gap for a request. */
+#define USUAL_RANGE (2 * GIB)
+#define CAP_FACTOR  4 /* live blocks pin their addresses, so a range must be larger than the cap */
 
 struct page {
+    struct span *range;
     size_t position;
-    block_id block; /* of a page that was claimed by itself */
+    block_id block; /* of an idle page, which is claimed by itself */
 };
 
 /* Gives pages to some holes: the first `moves` come from `idle`, and the rest are new. */
@@ -24,63 +25,108 @@ struct plan {
     uint64_t calls;
 };
 
-static size_t position_of(const keel_pool *pool, uint64_t address)
+static struct page page_at(const keel_pool *pool, uint64_t address)
 {
-    return (address - (uintptr_t)pool->range->base) / pool->granule;
+    const struct chunk *chunk = chunk_find(pool, address);
+    return (struct page){chunk->span, (address - chunk->base) / pool->granule, 0};
 }
 
-static void *address_of(const keel_pool *pool, size_t position)
+static bool is_mapped(const struct page *page)
 {
-    return (char *)pool->range->base + position * pool->granule;
+    return page->range->pages[page->position];
 }
 
-static keel_status reserve_range(keel_pool *pool, struct span **range)
+static bool evict_holds(const struct page *page)
 {
-    uint64_t memory = MIN(MIN(pool->max_size, pool->region->info.size), MAX_RANGE / ADDRESS_FACTOR);
-    uint64_t size = align_up(MAX(memory * ADDRESS_FACTOR, MIN_RANGE), pool->granule);
-    for (;;) {
+    size_t size = page->range->page_size;
+    return holds_evict((char *)page->range->base + page->position * size, size);
+}
+
+static keel_status move_page(const struct page *from, const struct page *to)
+{
+    return span_move_page(from->range, from->position, to->range, to->position);
+}
+
+static keel_status fail_cap(uint64_t size)
+{
+    return fail(KEEL_ERR_OUT_OF_MEMORY,
+                "pages for %" PRIu64 " more bytes would pass the cap; free blocks, or raise "
+                "max_size",
+                size);
+}
+
+/* ---- Ranges ---- */
+
+/* Without the lock. Drivers differ in how they refuse a range, so any refusal means to try less. */
+static keel_status reserve(keel_pool *pool, uint64_t size, uint64_t least, struct span **range)
+{
+    for (;; size = MAX(align_down(size / 2, pool->granule), least)) {
         keel_status status = span_reserve(pool->device, pool->region, size, pool->granule,
                                           pool->span_flags, pool, range);
-        size = align_down(size / 2, pool->granule);
-        /* Drivers differ in how they refuse a range. */
-        if (status == KEEL_OK || status == KEEL_ERR_DEVICE_LOST ||
-            size < MAX(pool->granule, 2 * (pool->alignment_mask + 1)))
+        if (status == KEEL_OK || status == KEEL_ERR_DEVICE_LOST || size == least)
             return status;
     }
 }
 
-keel_status remap_open(keel_pool *pool)
+/* Gives the hole that is the whole of a new range, with room for `size` bytes at any alignment. */
+static keel_status add_range(keel_pool *pool, uint64_t size, uint64_t alignment, block_id *hole)
 {
-    pool->holes = calloc(1, sizeof(*pool->holes));
-    if (!pool->holes)
-        return fail_heap("a pool");
+    uint64_t least = align_up(size + MAX(alignment, pool->granule) - pool->granule, pool->granule);
+    uint64_t usual = MIN(USUAL_RANGE, MIN(pool->max_size, USUAL_RANGE) * CAP_FACTOR);
+    uint64_t wanted = align_up(MAX(least, MAX(usual, pool->reserved / 2)), pool->granule);
     struct span *range;
-    TRY(reserve_range(pool, &range));
-    block_id id;
+    errand_begin(pool);
+    keel_status status = reserve(pool, wanted, least, &range);
+    errand_end(pool);
+    TRY(status);
+
     struct chunk chunk = {.base = (uintptr_t)range->base, .size = range->size, .span = range};
-    keel_status status = chunk_adopt(pool, &chunk, &id);
-    if (status != KEEL_OK) {
-        span_free(range);
-        return status;
+    status = chunk_adopt(pool, &chunk, hole);
+    if (status == KEEL_OK) {
+        claim_end(pool, *hole, TAG_HOLE);
+        return KEEL_OK;
     }
-    pool->range = range;
-    claim_end(pool, id, TAG_HOLE);
-    return KEEL_OK;
+    errand_begin(pool);
+    span_free(range);
+    errand_end(pool);
+    return status;
+}
+
+static block_id find_empty_range(const keel_pool *pool)
+{
+    bins_for_each(id, &pool->heap, pool->holes, pool->smallest_chunk)
+        if (block_at(&pool->heap, id)->left == block_at(&pool->heap, id)->right)
+            return id;
+    return 0;
+}
+
+static void release_empty_ranges(keel_pool *pool)
+{
+    for (block_id id; (id = find_empty_range(pool));) {
+        struct chunk *chunk = chunk_find(pool, block_at(&pool->heap, id)->address);
+        struct span *range = chunk->span;
+        bins_remove(&pool->heap, pool->holes, id);
+        chunk_forget(pool, chunk);
+        errand_begin(pool);
+        span_free(range);
+        errand_end(pool);
+    }
 }
 
 /* ---- Idle pages ---- */
 
-/* Claims pages of a free block from its end, until there are `wanted`. Needs two spares each. */
+/* Claims pages of a free block from its end, until there are `wanted`. Takes two spares each. */
 static void claim_pages_of(keel_pool *pool, block_id id, struct page *pages, size_t wanted,
                            size_t *count)
 {
     const struct block *block = block_at(&pool->heap, id);
     uint64_t start = block->address, end = align_down(block_end(block), pool->granule);
     for (; *count < wanted && end >= start + pool->granule; end -= pool->granule) {
-        size_t position = position_of(pool, end - pool->granule);
-        if (!holds_busy(address_of(pool, position), pool->granule))
-            pages[(*count)++] =
-                (struct page){position, claim_range(pool, id, end - pool->granule, end)};
+        uint64_t address = end - pool->granule;
+        if (holds_busy((void *)(uintptr_t)address, pool->granule))
+            continue;
+        pages[*count] = page_at(pool, address);
+        pages[(*count)++].block = claim_range(pool, id, address, end);
     }
 }
 
@@ -90,10 +136,9 @@ static keel_status claim_idle(keel_pool *pool, struct page *pages, size_t wanted
 {
     struct heap *heap = &pool->heap;
     *count = 0;
-    if (!heap_reserve(heap, 2 * wanted))
+    if (!heap_reserve(heap, 2 * MIN(wanted, pool->reserved / pool->granule)))
         return fail_heap("a pool's bookkeeping");
-    /* What is left of a block goes to the front of its bin or to an earlier one, behind the walk.
-     */
+    /* The rest of a block goes to the front of its bin or to an earlier one, behind the walk. */
     bins_for_each(id, heap, &heap->free, pool->granule) {
         if (*count == wanted)
             break;
@@ -107,28 +152,24 @@ static size_t settle_idle(keel_pool *pool, const struct page *pages, size_t coun
 {
     size_t gone = 0;
     for (size_t i = 0; i < count; i++) {
-        bool mapped = pool->range->pages[pages[i].position];
-        claim_end(pool, pages[i].block, mapped ? TAG_FREE : TAG_HOLE);
-        gone += !mapped;
+        claim_end(pool, pages[i].block, is_mapped(&pages[i]) ? TAG_FREE : TAG_HOLE);
+        gone += !is_mapped(&pages[i]);
     }
     return gone;
 }
 
-keel_status remap_trim(keel_pool *pool, uint64_t keep_bytes)
+static keel_status drop_idle(keel_pool *pool, size_t wanted)
 {
-    uint64_t reserved = pool->reserved - pool->leaving;
-    size_t wanted = (reserved - MIN(reserved, keep_bytes)) / pool->granule, count;
-    if (!wanted)
-        return KEEL_OK;
     struct page *pages = malloc(wanted * sizeof(*pages));
     if (!pages)
         return fail_heap("a list of a pool's pages");
+    size_t count;
     keel_status status = claim_idle(pool, pages, wanted, &count);
     pool->leaving += count * pool->granule;
     errand_begin(pool);
     for (size_t i = 0; i < count; i++)
-        if (holds_evict(address_of(pool, pages[i].position), pool->granule))
-            span_drop_page(pool->range, pages[i].position);
+        if (evict_holds(&pages[i]))
+            span_drop_page(pages[i].range, pages[i].position);
     errand_end(pool);
     pool->leaving -= count * pool->granule;
     size_t gone = settle_idle(pool, pages, count);
@@ -138,36 +179,44 @@ keel_status remap_trim(keel_pool *pool, uint64_t keep_bytes)
     return status;
 }
 
+keel_status remap_trim(keel_pool *pool, uint64_t keep_bytes)
+{
+    uint64_t reserved = pool->reserved - pool->leaving;
+    size_t wanted = (reserved - MIN(reserved, keep_bytes)) / pool->granule;
+    if (wanted)
+        TRY(drop_idle(pool, wanted));
+    release_empty_ranges(pool);
+    return KEEL_OK;
+}
+
 /* ---- Filling holes ---- */
 
 /* Without the lock. Empties the holes again. A page that cannot go back is dropped. */
-static void undo(keel_pool *pool, struct plan *plan)
+static void undo(struct plan *plan)
 {
     for (size_t i = 0; i < plan->count; i++) {
-        size_t position = plan->holes[i].position;
-        if (!pool->range->pages[position])
+        const struct page *hole = &plan->holes[i];
+        if (!is_mapped(hole))
             continue;
         plan->calls++;
-        if (i >= plan->moves ||
-            span_move_page(pool->range, position, plan->idle[i].position) != KEEL_OK)
-            span_drop_page(pool->range, position);
+        if (i >= plan->moves || move_page(hole, &plan->idle[i]) != KEEL_OK)
+            span_drop_page(hole->range, hole->position);
     }
 }
 
 /* Without the lock. New pages come first, since they are what usually fails. */
-static keel_status carry_out(keel_pool *pool, struct plan *plan)
+static keel_status carry_out(struct plan *plan)
 {
-    for (size_t i = plan->count; i-- > 0;) {
-        size_t position = plan->holes[i].position;
+    for (size_t i = plan->moves; i < plan->count; i++) {
         plan->calls++;
-        if (i >= plan->moves) {
-            TRY(span_add_page(pool->range, position));
-        } else if (holds_evict(address_of(pool, plan->idle[i].position), pool->granule)) {
-            TRY(span_move_page(pool->range, plan->idle[i].position, position));
-        } else {
+        TRY(span_add_page(plan->holes[i].range, plan->holes[i].position));
+    }
+    for (size_t i = 0; i < plan->moves; i++) {
+        if (!evict_holds(&plan->idle[i]))
             return fail(KEEL_ERR_OUT_OF_MEMORY,
                         "an idle page was pinned just as it was to move; pin live blocks only");
-        }
+        plan->calls++;
+        TRY(move_page(&plan->idle[i], &plan->holes[i]));
     }
     return KEEL_OK;
 }
@@ -179,17 +228,14 @@ static keel_status fill(keel_pool *pool, struct plan *plan, size_t moves)
     uint64_t new_bytes = (plan->count - plan->moves) * pool->granule;
     if (new_bytes > pool_room(pool)) {
         settle_idle(pool, plan->idle, plan->moves);
-        return fail(KEEL_ERR_OUT_OF_MEMORY,
-                    "%" PRIu64 " more bytes of pages would pass the cap; free blocks, or raise "
-                    "max_size",
-                    new_bytes);
+        return fail_cap(new_bytes);
     }
     plan->calls = 0;
     pool->arriving += new_bytes;
     errand_begin(pool);
-    keel_status status = carry_out(pool, plan);
+    keel_status status = carry_out(plan);
     if (status != KEEL_OK)
-        undo(pool, plan);
+        undo(plan);
     errand_end(pool);
     pool->arriving -= new_bytes;
     pool->source_calls += plan->calls;
@@ -205,18 +251,16 @@ static keel_status fill(keel_pool *pool, struct plan *plan, size_t moves)
 static size_t list_holes(const keel_pool *pool, block_id first, block_id last, struct page *pages)
 {
     size_t count = 0;
-    for (block_id id = first, done = 0; done != last;
-         done = id, id = block_at(&pool->heap, id)->right) {
+    for (block_id id = first;; id = block_at(&pool->heap, id)->right) {
         const struct block *block = block_at(&pool->heap, id);
-        if (block->tag != (TAG_HOLE | TAG_CLAIMED))
-            continue;
-        size_t from = position_of(pool, align_up(block->address, pool->granule));
-        size_t to = position_of(pool, align_up(block_end(block), pool->granule));
-        for (size_t position = from; pages && position < to; position++)
-            pages[count + position - from].position = position;
-        count += to - from;
+        uint64_t end = block->tag == (TAG_HOLE | TAG_CLAIMED) ? block_end(block) : 0;
+        for (uint64_t address = align_up(block->address, pool->granule); address < end;
+             address += pool->granule, count++)
+            if (pages)
+                pages[count] = page_at(pool, address);
+        if (id == last)
+            return count;
     }
-    return count;
 }
 
 static keel_status fill_holes(keel_pool *pool, block_id first, block_id last, bool may_move,
@@ -226,9 +270,6 @@ static keel_status fill_holes(keel_pool *pool, block_id first, block_id last, bo
     *new_bytes = 0;
     if (!plan.count)
         return KEEL_OK;
-    if (plan.count * pool->granule > pool->region->info.size)
-        return fail(KEEL_ERR_OUT_OF_MEMORY, "the whole region has only %" PRIu64 " bytes",
-                    pool->region->info.size);
     plan.holes = calloc(2 * plan.count, sizeof(*plan.holes));
     if (!plan.holes)
         return fail_heap("a list of a pool's pages");
@@ -244,20 +285,15 @@ static keel_status fill_holes(keel_pool *pool, block_id first, block_id last, bo
     return status;
 }
 
-keel_status remap_prefill(keel_pool *pool, uint64_t size)
+/* Turns the first `size` bytes of a hole into free memory, on new pages. */
+static keel_status populate(keel_pool *pool, block_id hole, uint64_t size)
 {
-    struct heap *heap = &pool->heap;
-    size = align_up(size, pool->granule);
-    block_id id = bins_search(heap, pool->holes, size, 1, UINT32_MAX);
-    if (!id)
-        return fail(KEEL_ERR_OUT_OF_MEMORY, "the driver gave only %zu bytes of addresses",
-                    pool->range->size);
-    if (!heap_reserve(heap, 2))
+    if (!heap_reserve(&pool->heap, 2))
         return fail_heap("a pool's bookkeeping");
-    id = claim_range(pool, id, 0, block_at(heap, id)->address + size);
+    hole = claim_range(pool, hole, 0, block_at(&pool->heap, hole)->address + size);
     uint64_t new_bytes;
-    keel_status status = fill_holes(pool, id, id, false, &new_bytes);
-    claim_end(pool, id, status == KEEL_OK ? TAG_FREE : TAG_HOLE);
+    keel_status status = fill_holes(pool, hole, hole, false, &new_bytes);
+    claim_end(pool, hole, status == KEEL_OK ? TAG_FREE : TAG_HOLE);
     return status;
 }
 
@@ -265,9 +301,40 @@ keel_status remap_fill(keel_pool *pool, block_id first, block_id last)
 {
     uint64_t new_bytes;
     TRY(fill_holes(pool, first, last, true, &new_bytes));
-    /* The rest of the growth size is for later requests; this one does not depend on it. */
     uint64_t growth = pool_growth(pool), room = align_down(pool_room(pool), pool->granule);
-    if (new_bytes && new_bytes < growth && room)
-        (void)remap_prefill(pool, MIN(growth - new_bytes, room));
+    if (!new_bytes || new_bytes >= growth || !room)
+        return KEEL_OK;
+
+    /* The rest of the growth size is for later requests; this one does not depend on it. */
+    uint64_t rest = MIN(growth - new_bytes, room);
+    block_id hole = block_at(&pool->heap, last)->right;
+    if (block_at(&pool->heap, hole)->tag != TAG_HOLE || block_at(&pool->heap, hole)->size < rest)
+        hole = bins_search(&pool->heap, pool->holes, rest, 1, UINT32_MAX);
+    if (hole || add_range(pool, rest, 1, &hole) == KEEL_OK)
+        (void)populate(pool, hole, rest);
     return KEEL_OK;
+}
+
+keel_status remap_start(keel_pool *pool, uint64_t initial_size)
+{
+    uint64_t size = align_up(initial_size, pool->granule);
+    block_id hole;
+    TRY(pool_check_region(pool, size));
+    TRY(add_range(pool, MAX(size, pool->granule), 1, &hole));
+    return size ? populate(pool, hole, size) : KEEL_OK;
+}
+
+keel_status remap_grow(keel_pool *pool, struct request *request)
+{
+    TRY(pool_check_region(pool, request->size));
+    if (request->size > pool->max_size - pool->used)
+        return fail_cap(request->size - (pool->reserved - pool->used));
+    TRY(window_serve(pool, request, COVER_HOLES));
+    if (request->block)
+        return KEEL_OK;
+
+    release_empty_ranges(pool);
+    block_id hole;
+    TRY(add_range(pool, request->size, request->alignment, &hole));
+    return window_serve_from(pool, request, hole);
 }

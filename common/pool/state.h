@@ -63,8 +63,7 @@ struct keel_pool {
     const char *trace_name; /* NULL unless profiling */
     void (*on_exhausted)(void *ctx, keel_pool *pool, size_t size);
     void *ctx;
-    struct span *range; /* of a remapping pool, whose granule is its page */
-    struct bins *holes; /* likewise */
+    struct bins *holes; /* NULL unless it remaps; its granule is then its page */
     struct child child;
 };
 
@@ -168,17 +167,12 @@ enum {
     COVER_PENDING = 2
 };
 
-struct window {
-    block_id first, last;
-    uint64_t start, end;
-};
+/* Gives the request the best such place, waiting on the GPU and mapping pages as need be. KEEL_OK
+ * with no block if there is none. Leaves the lock. */
+keel_status window_serve(keel_pool *pool, struct request *request, uint32_t cover);
 
-bool window_find(keel_pool *pool, const struct request *request, uint32_t cover,
-                 struct window *window);
-
-/* Makes the window the request's block, waiting on the GPU and mapping pages as need be. Leaves
- * the lock. */
-keel_status window_take(keel_pool *pool, struct request *request, struct window window);
+/* Likewise, from one block that is large enough. */
+keel_status window_serve_from(keel_pool *pool, struct request *request, block_id id);
 
 /* ---- miss.c ---- */
 
@@ -194,18 +188,24 @@ struct chunk {
     struct source_chunk listing; /* with a source */
 };
 
-/* The chunk around an address, or NULL. A remapping pool's range is its only chunk. */
+/* The chunk around an address, or NULL. A remapping pool's chunks are its ranges. */
 struct chunk *chunk_find(const keel_pool *pool, uint64_t address);
 
 /* Records a new chunk. `block` is then all that is usable of it, and is claimed. */
 keel_status chunk_adopt(keel_pool *pool, const struct chunk *chunk, block_id *block);
+
+/* The chunk is one block, which is in no bin. */
+void chunk_forget(keel_pool *pool, struct chunk *chunk);
+
+/* Refuses a size that the whole region could not hold, before anything is given up for it. */
+keel_status pool_check_region(const keel_pool *pool, uint64_t size);
 
 /* The least that the next growth adds. */
 uint64_t pool_growth(const keel_pool *pool);
 
 /* All of these leave the lock. */
 keel_status chunks_grow(keel_pool *pool, struct request *request);
-keel_status chunks_prefill(keel_pool *pool, uint64_t size);
+keel_status chunks_start(keel_pool *pool, uint64_t initial_size);
 void chunks_trim(keel_pool *pool, uint64_t keep_bytes);
 
 /* Without the lock, when the pool is being destroyed. chunks_check_holds gives KEEL_ERR_BUSY, or
@@ -214,8 +214,8 @@ keel_status chunks_check_holds(keel_pool *pool);
 void chunks_destroy(keel_pool *pool);
 
 /* All of these leave the lock. */
-keel_status remap_open(keel_pool *pool);
-keel_status remap_prefill(keel_pool *pool, uint64_t size);
+keel_status remap_start(keel_pool *pool, uint64_t initial_size);
+keel_status remap_grow(keel_pool *pool, struct request *request);
 keel_status remap_trim(keel_pool *pool, uint64_t keep_bytes);
 /* Puts pages behind the holes among the claimed blocks from `first` to `last`, or behind none. */
 keel_status remap_fill(keel_pool *pool, block_id first, block_id last);

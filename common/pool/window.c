@@ -3,6 +3,11 @@
  * every pending block and hole. */
 #include "state.h"
 
+struct window {
+    block_id first, last;
+    uint64_t start, end;
+};
+
 struct search {
     keel_pool *pool;
     const struct request *request;
@@ -95,20 +100,6 @@ static void search_bins(struct search *search, const struct bins *bins)
     }
 }
 
-bool window_find(keel_pool *pool, const struct request *request, uint32_t cover,
-                 struct window *window)
-{
-    struct search search = {.pool = pool, .request = request, .cover = cover};
-    if (request->stream) {
-        lanes_for_each(lane, pool)
-            search_bins(&search, &lane->bins);
-    }
-    if (cover & COVER_HOLES)
-        search_bins(&search, pool->holes);
-    *window = search.best;
-    return window->first;
-}
-
 /* Claims the window's blocks, and the rest of any page of a hole that it cuts. Blocks then begin
  * and end at the window's own bounds too, so that settling needs no memory. Takes four spares. */
 static void claim_window(keel_pool *pool, struct window *window)
@@ -176,17 +167,35 @@ static block_id settle(keel_pool *pool, const struct window *window)
     return id;
 }
 
-keel_status window_take(keel_pool *pool, struct request *request, struct window window)
+static keel_status take(keel_pool *pool, struct request *request, struct window window)
 {
     if (!heap_reserve(&pool->heap, 4))
         return fail_heap("a pool's bookkeeping");
     claim_window(pool, &window);
     keel_status status = order_stream(pool, request, &window);
-    if (status == KEEL_OK && pool->range)
+    if (status == KEEL_OK && pool->holes)
         status = remap_fill(pool, window.first, window.last);
     if (status == KEEL_OK)
         request->block = settle(pool, &window);
     else
         abandon(pool, &window);
     return status;
+}
+
+keel_status window_serve(keel_pool *pool, struct request *request, uint32_t cover)
+{
+    struct search search = {.pool = pool, .request = request, .cover = cover};
+    if (request->stream) {
+        lanes_for_each(lane, pool)
+            search_bins(&search, &lane->bins);
+    }
+    if ((cover & COVER_HOLES) && pool->holes)
+        search_bins(&search, pool->holes);
+    return search.best.first ? take(pool, request, search.best) : KEEL_OK;
+}
+
+keel_status window_serve_from(keel_pool *pool, struct request *request, block_id id)
+{
+    uint64_t start = align_up(block_at(&pool->heap, id)->address, request->alignment);
+    return take(pool, request, (struct window){id, id, start, start + request->size});
 }
