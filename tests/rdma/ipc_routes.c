@@ -26,5 +26,6 @@ TEST_ALONE_WITH(the_setting_helps, "HSA_ENABLE_IPC_MODE_LEGACY=0")
 {
     keel_ipc_handle handle;
     assert_ok(export_sixes(&handle));
-    run_with_handles("_import_sixes", &handle, 1);
+    for (int importer = 0; importer < 2; importer++)
+        run_with_handles("_import_sixes", &handle, 1);
 }
