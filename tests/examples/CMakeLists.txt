@@ -1,0 +1,18 @@
+# The programs of docs/examples, which check their own results. They link libkeel alone.
+if(KEEL_HAVE_KERNELS)
+  # No kernel is built for the GPU of rocr-minimal.
+  set(platforms ${KEEL_PLATFORMS})
+  list(REMOVE_ITEM platforms rocr-minimal)
+
+  foreach(example runtime latency)
+    set(source "${PROJECT_SOURCE_DIR}/docs/examples/${example}/${example}")
+    set(name example_${example})
+    keel_add_kernels(${name} SOURCE "${source}.cl")
+    add_executable(${name} "${source}.c")
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+    target_link_libraries(${name} PRIVATE keel)
+    add_dependencies(${name} ${name}_kernels keel_stand_ins)
+    keel_platform_command(${name} COMMAND $<TARGET_FILE:${name}> "${KEEL_KERNEL_DIR}/${name}"
+                          PLATFORMS ${platforms})
+  endforeach()
+endif()
