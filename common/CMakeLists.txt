@@ -7,6 +7,7 @@ target_sources(keel_objects PRIVATE
   device.c
   error.c
   event.c
+  fault.c
   gpu.c
   image.c
   launch.c

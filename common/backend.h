@@ -180,7 +180,6 @@ struct marker {
     uint8_t trace_role;
     uint8_t held_count;
     _Atomic uint32_t refs;
-    _Atomic uint32_t waiters; /* threads inside marker_sleep */
     uint64_t ticket;
     uint64_t operations; /* queued on its stream before it */
     const char *trace_name;

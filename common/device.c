@@ -161,7 +161,7 @@ keel_status keel_device_sync(keel_device *device, uint64_t timeout_ns)
 {
     ENTER();
     REQUIRE(device);
-    TRY(gpu_check(device->gpu));
+    TRY(gpu_check_progress(device->gpu));
     if (!timeout_ns)
         return stream_query_device(device);
     TRY(callback_check_device_wait(device));

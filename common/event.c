@@ -148,7 +148,7 @@ static struct marker *snapshot(keel_event *event)
 static keel_status sync_event(keel_event *event, uint64_t timeout_ns)
 {
     keel_device *device = event->device;
-    TRY(gpu_check(device->gpu));
+    TRY(gpu_check_progress(device->gpu));
     struct marker *marker = snapshot(event);
     keel_status status = marker_poll(marker);
     if (status == KEEL_NOT_READY && timeout_ns) {

@@ -1,7 +1,6 @@
-/* Probing backends, listing their GPUs, opening them, and the fault latch. */
+/* Probing backends, listing their GPUs, and opening them. */
 #include "gpu.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -139,28 +138,4 @@ void gpu_release(struct gpu *gpu)
         gpu->ops->close(gpu);
     }
     lock_release(&gpu->open_lock);
-}
-
-void gpu_report_fault(struct gpu *gpu, int native, const char *format, ...)
-{
-    if (atomic_flag_test_and_set(&gpu->fault_claimed)) {
-        /* The caller may go on to gpu_check, which must not find the GPU well. */
-        while (!load_acquire(&gpu->lost))
-            cpu_relax();
-        return;
-    }
-    va_list args;
-    va_start(args, format);
-    vsnprintf(gpu->fault, sizeof(gpu->fault), format, args);
-    va_end(args);
-    gpu->fault_native = native;
-    store_release(&gpu->lost, true);
-}
-
-void gpu_set_fault_message(const struct gpu *gpu)
-{
-    error_set(gpu->fault_native,
-              "%s device %u is lost: %s. Only destroy calls work on it until the process restarts; "
-              "KEEL_CONFIG_SYNCHRONOUS helps to find the operation at fault",
-              gpu->ops->name, gpu->ordinal, gpu->fault);
 }

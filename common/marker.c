@@ -75,10 +75,7 @@ keel_status marker_poll(struct marker *marker)
 static bool sleep_on(void *ctx, uint64_t timeout_ns)
 {
     struct marker *marker = ctx;
-    marker->waiters++;
-    bool slept = marker->gpu->ops->marker_sleep(marker, timeout_ns);
-    marker->waiters--;
-    return slept;
+    return marker->gpu->ops->marker_sleep(marker, timeout_ns);
 }
 
 keel_status marker_wait(struct marker *marker, struct waiter *waiter)

@@ -26,6 +26,14 @@ static struct lock objects_lock;
 static struct list unused_objects = LIST_INIT(unused_objects);
 static uint32_t object_count;
 
+uint32_t stream_object_count(void)
+{
+    lock_acquire(&objects_lock);
+    uint32_t count = object_count;
+    lock_release(&objects_lock);
+    return count;
+}
+
 static keel_status new_object(keel_stream **out)
 {
     if (object_count == MAX_STREAM_OBJECTS - 1)
@@ -371,7 +379,7 @@ static keel_status query(keel_stream *stream)
 
 keel_status stream_sync(keel_stream *stream, uint64_t timeout_ns)
 {
-    TRY(gpu_check(stream->gpu));
+    TRY(gpu_check_progress(stream->gpu));
     if (!timeout_ns)
         return query(stream);
     TRY(callback_check_wait(stream));

@@ -31,7 +31,7 @@ keel_status waiter_pause(struct waiter *waiter)
         gpu->ops->poll(gpu);
         waiter->next_poll = now + POLL_INTERVAL;
     }
-    TRY(gpu_check(gpu));
+    TRY(gpu_check_progress(gpu));
 
     uint64_t waited = now - waiter->start;
     if (waited >= waiter->timeout_ns)

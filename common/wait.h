@@ -27,6 +27,10 @@ static inline struct waiter waiter_for(struct gpu *gpu, keel_wait_mode mode, uin
     return (struct waiter){.gpu = gpu, .mode = mode, .timeout_ns = timeout_ns};
 }
 
+/* gpu_check, for whoever is about to wait or poll, with no lock held. A GPU that is stuck behind
+ * an event of a lost one is lost too. */
+keel_status gpu_check_progress(struct gpu *gpu);
+
 /* Lets a little time pass. KEEL_OK to look again, KEEL_NOT_READY once the time has run out, or
  * KEEL_ERR_DEVICE_LOST. */
 keel_status waiter_pause(struct waiter *waiter);

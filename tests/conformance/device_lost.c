@@ -249,3 +249,21 @@ TEST_ALONE(in_synchronous_mode_the_faulting_launch_itself_fails)
     test_open(&config);
     assert_lost(keel_stream_launch(test_stream(), test_kernel("crash"), SHAPE(1, 1), NULL, 0));
 }
+
+TEST_ALONE(a_stream_that_waits_for_a_lost_gpu_does_not_hang)
+{
+    require_caps(KEEL_CAP_RAW_QUEUE); /* elsewhere the wait is the driver's to end */
+    keel_stream *stream = test_stream(), *dependent;
+    keel_event *event = test_new_event();
+    keel_device *second = test_second_gpu();
+    assert_ok(keel_stream_default(second, &dependent));
+    test_kernel("crash");
+    struct hold *hold = hold_stream(stream);
+    crash(stream);
+    assert_ok(keel_stream_record(stream, event));
+    assert_ok(keel_stream_wait(dependent, event));
+    hold_release(hold);
+    assert_lost(keel_stream_sync(stream, PATIENCE));
+    assert_lost(keel_stream_sync(dependent, PATIENCE));
+    test_close(second);
+}
