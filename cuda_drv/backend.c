@@ -56,6 +56,7 @@ const struct backend cuda_backend = {
     .queue_resume = cuda_queue_resume,
     .queue_mark = cuda_queue_mark,
     .queue_wait = cuda_queue_wait,
+    .queue_retire = cuda_queue_retire,
     .queue_has_foreign_work = cuda_queue_has_foreign_work,
 
     .marker_create = cuda_marker_create,

@@ -81,7 +81,8 @@ typedef struct {
 
 /* ---- Constants ---- */
 
-#define DRV_SUCCESS 0
+#define DRV_SUCCESS           0
+#define DRV_STREAM_PER_THREAD ((drv_stream)2)
 
 /* Our own list of names, since the link stub cannot even name its errors. */
 #define DRV_ERRORS(X)                                                                              \

@@ -7,6 +7,7 @@
 struct cuda_marker {
     struct marker base;
     drv_event event;
+    uint32_t commands; /* of its queue, up to and with its own */
 };
 
 static inline drv_event event_of(const struct marker *marker)

@@ -9,13 +9,6 @@
 
 #include "marker.h"
 
-/* The driver blocks its caller, with no timeout, once about 1024 commands are outstanding on a
- * stream. Stopping short of that keeps the wait in Keel's hands. */
-#define MAX_DEPTH 768
-
-/* A handle that names a different stream in each thread. */
-#define PER_THREAD_STREAM ((void *)2)
-
 static struct gpu *gpu_of(struct queue *queue)
 {
     return &cuda_queue(queue)->gpu->base;
@@ -80,7 +73,8 @@ static drv_result hold(const struct cuda_queue *queue, uint32_t token)
 keel_status cuda_queue_hold(struct queue *base, uint64_t *token)
 {
     struct cuda_queue *queue = cuda_queue(base);
-    drv_result result = IN_CONTEXT(queue->gpu, hold(queue, queue->holds + 1));
+    TRY(queue_admit(base, 1));
+    drv_result result = ENQUEUE(base, hold(queue, queue->holds + 1));
     TRY(drv_check(gpu_of(base), result, "cannot make the stream wait for a callback"));
     *token = ++queue->holds;
     return KEEL_OK;
@@ -148,7 +142,7 @@ keel_status cuda_queue_create(struct gpu *base, keel_priority priority, uint32_t
 keel_status cuda_queue_adopt(struct gpu *base, void *native, uint32_t depth, struct queue **out)
 {
     struct cuda_gpu *gpu = cuda_gpu(base);
-    if (native == PER_THREAD_STREAM)
+    if (native == DRV_STREAM_PER_THREAD)
         return fail_argument("CU_STREAM_PER_THREAD is a different stream in each thread, and "
                              "cannot be adopted: create a stream");
     drv_context context = NULL;
@@ -226,11 +220,12 @@ COLD static keel_status fail_launch(struct gpu *gpu, drv_result result, const ke
 keel_status cuda_queue_launch(struct queue *queue, const keel_kernel *kernel,
                               const struct shape *shape, void *const *args)
 {
-    drv_result result = IN_CONTEXT(
-        cuda_queue(queue)->gpu,
-        cu.LaunchKernel((drv_function)(uintptr_t)kernel->native, shape->grid[0], shape->grid[1],
-                        shape->grid[2], shape->block[0], shape->block[1], shape->block[2],
-                        shape->shared_bytes, queue->native, (void **)args, NULL));
+    TRY(queue_admit(queue, 1));
+    drv_result result =
+        ENQUEUE(queue, cu.LaunchKernel((drv_function)(uintptr_t)kernel->native, shape->grid[0],
+                                       shape->grid[1], shape->grid[2], shape->block[0],
+                                       shape->block[1], shape->block[2], shape->shared_bytes,
+                                       queue->native, (void **)args, NULL));
     return likely(result == DRV_SUCCESS) ? KEEL_OK
                                          : fail_launch(gpu_of(queue), result, kernel, shape);
 }
@@ -239,9 +234,9 @@ keel_status cuda_queue_launch(struct queue *queue, const keel_kernel *kernel,
 keel_status cuda_queue_copy(struct queue *queue, const struct copy *copy, bool stalled)
 {
     (void)stalled;
-    drv_result result = IN_CONTEXT(
-        cuda_queue(queue)->gpu,
-        cu.MemcpyAsync(to_drv_ptr(copy->dst), to_drv_ptr(copy->src), copy->size, queue->native));
+    TRY(queue_admit(queue, 1));
+    drv_result result = ENQUEUE(queue, cu.MemcpyAsync(to_drv_ptr(copy->dst), to_drv_ptr(copy->src),
+                                                      copy->size, queue->native));
     return drv_check(gpu_of(queue), result, "cannot copy %zu bytes from %p to %p", copy->size,
                      copy->src, copy->dst);
 }
@@ -281,48 +276,52 @@ static drv_result fill_part(const drv_fill_node *part, drv_stream stream)
     return cu.MemsetD32Async(part->dst, part->value, part->width, stream);
 }
 
-static drv_result fill_all(const struct fill *fill, drv_stream stream)
+keel_status cuda_queue_fill(struct queue *queue, const struct fill *fill)
 {
     drv_fill_node parts[2];
     unsigned count = cuda_fill_split(fill, parts);
-    for (unsigned i = 0; i < count; i++)
-        DRV_TRY(fill_part(&parts[i], stream));
-    return DRV_SUCCESS;
-}
-
-keel_status cuda_queue_fill(struct queue *queue, const struct fill *fill)
-{
-    drv_result result = IN_CONTEXT(cuda_queue(queue)->gpu, fill_all(fill, queue->native));
+    TRY(queue_admit(queue, count));
+    drv_result result = DRV_SUCCESS;
+    for (unsigned i = 0; result == DRV_SUCCESS && i < count; i++)
+        result = ENQUEUE(queue, fill_part(&parts[i], queue->native));
     return drv_check(gpu_of(queue), result, "cannot fill %zu bytes at %p", fill->size, fill->dst);
 }
 
 /* The driver puts a system-wide fence before the write. */
 keel_status cuda_queue_write_value(struct queue *queue, uint64_t *word, uint64_t value)
 {
-    drv_result result = IN_CONTEXT(
-        cuda_queue(queue)->gpu, cu.StreamWriteValue64(queue->native, to_drv_ptr(word), value, 0));
+    TRY(queue_admit(queue, 1));
+    drv_result result =
+        ENQUEUE(queue, cu.StreamWriteValue64(queue->native, to_drv_ptr(word), value, 0));
     return drv_check(gpu_of(queue), result, "cannot queue a write to the word at %p", (void *)word);
 }
 
 keel_status cuda_queue_wait_value(struct queue *queue, const uint64_t *word, uint64_t at_least)
 {
     struct cuda_gpu *gpu = cuda_queue(queue)->gpu;
-    drv_result result = IN_CONTEXT(
-        gpu, cu.StreamWaitValue64(queue->native, to_drv_ptr(word), at_least, gpu->wait_flags));
+    TRY(queue_admit(queue, 1));
+    drv_result result = ENQUEUE(
+        queue, cu.StreamWaitValue64(queue->native, to_drv_ptr(word), at_least, gpu->wait_flags));
     return drv_check(&gpu->base, result, "cannot queue a wait for the word at %p",
                      (const void *)word);
 }
 
 keel_status cuda_queue_mark(struct queue *queue, struct marker *marker)
 {
-    drv_result result =
-        IN_CONTEXT(cuda_queue(queue)->gpu, cu.EventRecord(event_of(marker), queue->native));
+    TRY(queue_admit(queue, 0));
+    drv_result result = ENQUEUE(queue, cu.EventRecord(event_of(marker), queue->native));
+    ((struct cuda_marker *)marker)->commands = cuda_queue(queue)->commands;
     return drv_check(gpu_of(queue), result, "cannot record an event");
+}
+
+void cuda_queue_retire(struct queue *queue, struct marker *marker)
+{
+    cuda_queue(queue)->retired = ((struct cuda_marker *)marker)->commands;
 }
 
 keel_status cuda_queue_wait(struct queue *queue, struct marker *marker)
 {
-    drv_result result =
-        IN_CONTEXT(cuda_queue(queue)->gpu, cu.StreamWaitEvent(queue->native, event_of(marker), 0));
+    TRY(queue_admit(queue, 1));
+    drv_result result = ENQUEUE(queue, cu.StreamWaitEvent(queue->native, event_of(marker), 0));
     return drv_check(gpu_of(queue), result, "cannot queue a wait for an event");
 }

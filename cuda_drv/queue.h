@@ -10,6 +10,7 @@ struct cuda_queue {
     struct cuda_gpu *gpu;
     bool adopted;
     uint32_t gate, holds;
+    uint32_t commands, retired; /* given to the driver, and known to have finished */
     struct list link;
 };
 
@@ -17,6 +18,28 @@ static inline struct cuda_queue *cuda_queue(struct queue *queue)
 {
     return (struct cuda_queue *)queue;
 }
+
+/* The driver blocks its caller, with no timeout, once about 1024 commands are outstanding on a
+ * stream. Stopping short of that keeps the wait in Keel's hands. Most operations are one command,
+ * but a fill can be two, and markers are commands too. */
+#define MAX_DEPTH    768
+#define MAX_COMMANDS 1000
+
+/* KEEL_NOT_READY unless there is room for so many commands, and for a marker after them. */
+static inline keel_status queue_admit(struct queue *base, uint32_t commands)
+{
+    const struct cuda_queue *queue = cuda_queue(base);
+    return likely(queue->commands - queue->retired + commands < MAX_COMMANDS) ? KEEL_OK
+                                                                              : KEEL_NOT_READY;
+}
+
+/* Yields the result of a call that puts one command on the queue. */
+#define ENQUEUE(base, call)                                                                        \
+    ({                                                                                             \
+        drv_result queued_ = IN_CONTEXT(cuda_queue(base)->gpu, call);                              \
+        cuda_queue(base)->commands += queued_ == DRV_SUCCESS;                                      \
+        queued_;                                                                                   \
+    })
 
 /* A fill that is not empty, as the driver's own: one, or two of alternate words for a pattern of
  * 8 bytes. Gives their number. */
@@ -42,6 +65,7 @@ keel_status cuda_queue_hold(struct queue *base, uint64_t *token);
 void cuda_queue_resume(struct queue *base, uint64_t token);
 keel_status cuda_queue_mark(struct queue *queue, struct marker *marker);
 keel_status cuda_queue_wait(struct queue *queue, struct marker *marker);
+void cuda_queue_retire(struct queue *queue, struct marker *marker);
 bool cuda_queue_has_foreign_work(struct queue *queue);
 
 keel_status cuda_replay_create(struct gpu *gpu, const struct step *steps, uint32_t count,

@@ -173,7 +173,8 @@ keel_status cuda_queue_replay(struct queue *queue, struct replay *base, bool who
     (void)whole;
     struct cuda_gpu *gpu = cuda_queue(queue)->gpu;
     struct cuda_replay *replay = cuda_replay(base);
-    drv_result result = IN_CONTEXT(gpu, cu.GraphLaunch(replay->graph.exec, queue->native));
+    TRY(queue_admit(queue, 1));
+    drv_result result = ENQUEUE(queue, cu.GraphLaunch(replay->graph.exec, queue->native));
     TRY(drv_check(&gpu->base, result, "cannot launch a graph of %u steps", replay->count));
     *next = replay->count;
     return KEEL_OK;

@@ -4,3 +4,31 @@ keel_unit_test(unit_pool SOURCES pool_blocks.c pool_growth.c pool_log.c pool_thr
 keel_unit_test(unit_range_tree SOURCES range_tree.c INTERNAL)
 keel_unit_test(unit_ipc_handle SOURCES ipc_handle.c INTERNAL)
 keel_unit_test(unit_regcache SOURCES regcache.c LIBRARIES keel_test_registrar)
+keel_unit_test(unit_pool SOURCES pool_blocks.c pool_growth.c INTERNAL)
+
+get_property(backends TARGET keel_objects PROPERTY KEEL_BACKENDS)
+
+if(hsa_backend IN_LIST backends)
+  keel_unit_test(unit_hsa_images SOURCES hsa_images.c INTERNAL)
+  target_include_directories(unit_hsa_images PRIVATE "${PROJECT_SOURCE_DIR}/hsa")
+  keel_platform_test(unit_hsa_damage SOURCES hsa_damage.c PLATFORMS rocr rocr6)
+  add_dependencies(unit_hsa_images keel_sample_images)
+  add_dependencies(unit_hsa_damage keel_sample_images)
+endif()
+
+if(cuda_backend IN_LIST backends)
+  keel_unit_test(unit_cuda_images SOURCES cuda_images.c INTERNAL)
+  target_include_directories(unit_cuda_images PRIVATE "${PROJECT_SOURCE_DIR}/cuda_drv")
+  add_dependencies(unit_cuda_images keel_sample_images)
+
+  find_path(KEEL_CUDA_INCLUDE_DIR cudaTypedefs.h PATHS /usr/local/cuda ENV CUDA_PATH
+            PATH_SUFFIXES include)
+  if(KEEL_CUDA_INCLUDE_DIR)
+    keel_unit_test(unit_cuda_declarations SOURCES cuda_declarations.c INTERNAL)
+    target_include_directories(unit_cuda_declarations PRIVATE "${PROJECT_SOURCE_DIR}/cuda_drv")
+    target_include_directories(unit_cuda_declarations SYSTEM PRIVATE "${KEEL_CUDA_INCLUDE_DIR}")
+    target_compile_definitions(unit_cuda_declarations PRIVATE __CUDA_API_VERSION_INTERNAL)
+  else()
+    keel_skipped_test(unit_cuda_declarations "the CUDA toolkit's cuda.h was not found")
+  endif()
+endif()

@@ -1,0 +1,275 @@
+/* What Keel asks of the CUDA driver, and makes of its answers. The double plays the driver. */
+#include "support.h"
+
+#include <dlfcn.h>
+
+#include "../cuda_double/settings.h"
+#include "sample.h"
+
+#define PROFILE(name) DOUBLE_ENV_PROFILE "=" name
+
+static void *driver_function(const char *name)
+{
+    static void *library;
+    if (!library)
+        library = dlopen("libcuda.so.1", RTLD_NOW);
+    void *function = library ? dlsym(library, name) : NULL;
+    assert_non_null(function);
+    return function;
+}
+
+#define DOUBLE(name, ...)                                                                          \
+    ((__typeof__(&cuda_double_##name))driver_function("cuda_double_" #name))(__VA_ARGS__)
+
+static int set_context(uint64_t context)
+{
+    return ((int (*)(uint64_t))driver_function("cuCtxSetCurrent"))(context);
+}
+
+static uint64_t current_context(void)
+{
+    uint64_t context;
+    assert_int_equal(((int (*)(uint64_t *))driver_function("cuCtxGetCurrent"))(&context), 0);
+    return context;
+}
+
+static void clear_context(void *unused)
+{
+    (void)unused;
+    set_context(0);
+}
+
+static uint32_t *new_word(void)
+{
+    return memset(test_alloc(KEEL_MEM_HOST, sizeof(uint32_t)), 0, sizeof(uint32_t));
+}
+
+/* ---- No device ---- */
+
+static void assert_no_device(int native, const char *words)
+{
+    keel_device *device;
+    keel_config config = {.struct_size = sizeof(config), .backend = KEEL_BACKEND_CUDA};
+    assert_status(keel_device_open(&config, &device), KEEL_ERR_NO_DEVICE);
+    assert_message("%s", words);
+    assert_int_equal(keel_last_native_error(), native);
+}
+
+TEST_ALONE_WITH(the_link_stub_is_named_by_its_path, PROFILE("stub"))
+{
+    assert_no_device(34, "/libcuda.so.1 is the CUDA toolkit's link stub");
+}
+
+TEST_ALONE_WITH(a_driver_with_no_gpu_says_so, PROFILE("no-device"), "CUDA_VISIBLE_DEVICES")
+{
+    assert_no_device(100, "finds no GPU");
+}
+
+TEST_ALONE_WITH(a_hidden_gpu_names_the_variable, "CUDA_VISIBLE_DEVICES=7")
+{
+    assert_no_device(100, "CUDA_VISIBLE_DEVICES=\"7\"");
+}
+
+TEST_ALONE_WITH(a_system_that_is_not_ready_names_the_service, PROFILE("not-ready"))
+{
+    assert_no_device(802, "nvidia-fabricmanager");
+}
+
+TEST_ALONE_WITH(a_version_mismatch_says_so, PROFILE("mismatch"))
+{
+    assert_no_device(803, "version mismatch");
+}
+
+TEST_ALONE_WITH(a_compatibility_package_on_the_wrong_gpu_says_so, PROFILE("compat"))
+{
+    assert_no_device(804, "forward-compatibility");
+}
+
+/* ---- The shared context ---- */
+
+#define ROUNDS 20
+
+static void launch_record_and_wait(keel_stream *other, keel_event *event)
+{
+    for (int i = 0; i < ROUNDS; i++) {
+        assert_ok(keel_stream_launch(test_stream(), test_kernel("nothing"), SHAPE(1, 1), NULL, 0));
+        assert_ok(keel_stream_record(test_stream(), event));
+        assert_ok(keel_stream_wait(other, event));
+    }
+}
+
+TEST(an_operation_is_its_driver_call_and_one_context_query)
+{
+    keel_stream *other = test_new_stream();
+    keel_event *event = test_new_event();
+    launch_record_and_wait(other, event);
+    assert_int_equal(current_context(), 0);
+
+    uint64_t before = DOUBLE(calls, NULL);
+    launch_record_and_wait(other, event);
+    assert_int_equal(DOUBLE(calls, NULL) - before, ROUNDS * 3 * 4); /* with a push and a pop */
+
+    test_defer(clear_context, NULL);
+    assert_int_equal(set_context(keel_device_native(test_device())), 0);
+    before = DOUBLE(calls, NULL);
+    launch_record_and_wait(other, event);
+    assert_int_equal(DOUBLE(calls, NULL) - before, ROUNDS * 3 * 2);
+    assert_int_equal(current_context(), keel_device_native(test_device()));
+}
+
+TEST(a_failed_call_leaves_the_context_as_it_was)
+{
+    keel_kernel *kernel = test_kernel("nothing");
+    keel_stream *stream = test_stream();
+    DOUBLE(fail, "cuLaunchKernel", 1, 701);
+    assert_invalid(keel_stream_launch(stream, kernel, SHAPE(3, 5), NULL, 0));
+    assert_message("kernel nothing with 3 x 1 x 1 blocks of 5 x 1 x 1");
+    assert_message("CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES");
+    assert_int_equal(keel_last_native_error(), 701);
+    assert_int_equal(current_context(), 0);
+    assert_ok(keel_stream_launch(stream, kernel, SHAPE(3, 5), NULL, 0));
+}
+
+TEST_ALONE(another_threads_graph_capture_is_not_spoilt)
+{
+    uint32_t count, value = 7, copy = 0;
+    assert_ok(keel_device_count(KEEL_BACKEND_CUDA, &count));
+    DOUBLE(capture, true);
+    uint32_t *word = test_alloc(KEEL_MEM_COARSE, sizeof(*word));
+    assert_ok(LAUNCH(test_stream(), test_kernel("store"), 1, 1, &word, &value));
+    test_download(&copy, word, sizeof(copy));
+    assert_int_equal(copy, 7);
+    test_close(test_device());
+    assert_false(DOUBLE(capture, false));
+    assert_int_equal(DOUBLE(live_objects, ), 0);
+}
+
+TEST_ALONE(another_librarys_sticky_error_loses_the_device)
+{
+    keel_kernel *kernel = test_kernel("nothing");
+    keel_stream *stream = test_stream();
+    uint64_t *word = memset(test_alloc(KEEL_MEM_FINE, sizeof(*word)), 0, sizeof(*word));
+    DOUBLE(fault, 0, 715);
+    assert_status(keel_wait_value(test_device(), word, 1, PATIENCE), KEEL_ERR_DEVICE_LOST);
+    assert_message("CUDA_ERROR_ILLEGAL_INSTRUCTION");
+    assert_int_equal(keel_last_native_error(), 715);
+    assert_status(keel_stream_launch(stream, kernel, SHAPE(1, 1), NULL, 0), KEEL_ERR_DEVICE_LOST);
+    test_close(test_device());
+    keel_device *device;
+    keel_config config = test_config();
+    assert_status(keel_device_open(&config, &device), KEEL_ERR_DEVICE_LOST);
+}
+
+/* ---- Streams ---- */
+
+TEST(the_legacy_stream_can_be_adopted_but_not_the_per_thread_one)
+{
+    uint32_t *word = new_word(), value = 7;
+    keel_stream *stream;
+    assert_invalid(keel_stream_adopt(test_device(), (void *)2, &stream));
+    assert_message("CU_STREAM_PER_THREAD");
+    assert_ok(keel_stream_adopt(test_device(), NULL, &stream));
+    assert_ok(LAUNCH(stream, test_kernel("store"), 1, 1, &word, &value));
+    assert_ok(keel_stream_destroy(stream));
+    assert_int_equal(*word, 7);
+}
+
+TEST(another_gpus_stream_cannot_be_adopted)
+{
+    void *native = keel_stream_native(test_stream());
+    keel_stream *stream;
+    assert_invalid(keel_stream_adopt(test_second_gpu(), native, &stream));
+    assert_message("primary context of GPU 1");
+}
+
+/* The double ends a process that it blocks behind the hold. */
+TEST(a_stream_is_full_before_the_driver_would_block)
+{
+    uint64_t *words = test_alloc(KEEL_MEM_COARSE, 16), pattern = 1;
+    keel_stream_opts opts = {.struct_size = sizeof(opts), .flags = KEEL_STREAM_NO_WAIT};
+    keel_stream *stream;
+    assert_ok(keel_stream_create(test_device(), &opts, &stream));
+    /* An 8-byte pattern takes two of the driver's commands. */
+    for (size_t pattern_size = 4; pattern_size <= 8; pattern_size *= 2) {
+        struct hold *hold = hold_stream(stream);
+        unsigned count = 0;
+        keel_status status;
+        while ((status = keel_stream_fill(stream, words, 16, &pattern, pattern_size)) == KEEL_OK)
+            count++;
+        assert_not_ready(status);
+        assert_in_range(count * (pattern_size / 4), 700, 1000);
+        hold_release(hold);
+        test_sync(stream);
+    }
+}
+
+TEST(streams_and_callbacks_never_wait_for_the_device)
+{
+    test_device();
+    uint64_t before = DOUBLE(drains, );
+    keel_stream *stream;
+    assert_ok(keel_stream_create(test_device(), NULL, &stream));
+    hold_release(hold_stream(stream));
+    assert_ok(keel_stream_destroy(stream));
+    assert_int_equal(DOUBLE(drains, ), before);
+}
+
+TEST_ALONE_WITH(callbacks_hold_a_stream_without_stream_memory_operations,
+                DOUBLE_ENV_REFUSE "=cuStreamWaitValue,cuStreamWriteValue")
+{
+    assert_false(test_has_caps(KEEL_CAP_VALUE_OPS));
+    uint32_t *word = new_word();
+    keel_kernel *store = test_kernel("store");
+    for (uint32_t value = 1; value <= 3; value++) {
+        struct hold *hold = hold_stream(test_stream());
+        assert_ok(LAUNCH(test_stream(), store, 1, 1, &word, &value));
+        hold_wait_reached(hold);
+        assert_not_ready(keel_stream_sync(test_stream(), 10 * MILLISECOND));
+        assert_int_equal(*word, value - 1);
+        hold_release(hold);
+        test_sync(test_stream());
+        assert_int_equal(*word, value);
+    }
+    assert_int_equal(DOUBLE(calls, "cuLaunchHostFunc"), 3);
+}
+
+TEST_ALONE_WITH(polling_memory_starts_work_that_the_driver_holds_back, DOUBLE_ENV_SCHEDULE "=lazy")
+{
+    uint64_t *word = memset(test_alloc(KEEL_MEM_FINE, sizeof(*word)), 0, sizeof(*word));
+    uint32_t value = 1;
+    assert_ok(LAUNCH(test_new_stream(), test_kernel("store"), 1, 1, &word, &value));
+    assert_ok(keel_wait_value(test_device(), word, 1, PATIENCE));
+}
+
+TEST(a_batch_is_edited_in_place_unless_the_driver_refuses)
+{
+    uint32_t *word = new_word(), value = 1;
+    keel_batch *batch;
+    assert_ok(keel_batch_create(test_device(), 0, &batch));
+    assert_ok(
+        keel_batch_launch(batch, test_kernel("store"), SHAPE(1, 1), ARGS(&word, &value), NULL));
+    assert_ok(keel_batch_seal(batch));
+    uint64_t built = DOUBLE(calls, "cuGraphInstantiateWithFlags");
+    for (int refuse = 0; refuse < 2; refuse++) {
+        value++;
+        DOUBLE(fail, "cuGraphExecKernelNodeSetParams", refuse, 1);
+        assert_ok(keel_batch_set_arg(batch, 0, 1, &value, sizeof(value)));
+        assert_ok(keel_stream_submit(test_stream(), batch));
+        test_sync(test_stream());
+        assert_int_equal(*word, value);
+        assert_int_equal(DOUBLE(calls, "cuGraphInstantiateWithFlags"), built + refuse);
+    }
+}
+
+/* ---- Modules ---- */
+
+TEST(the_compilers_log_is_in_the_error)
+{
+    const char text[] = ".version 99.0\n.target sm_70\n.address_size 64\n.entry k() { ret; }\n";
+    keel_module *module;
+    assert_status(keel_module_load(test_device(), text, strlen(text), &module),
+                  KEEL_ERR_BAD_MODULE);
+    assert_int_equal(keel_last_native_error(), 222);
+    assert_message("newer than the driver");
+    assert_contains(strchr(keel_last_error(), '\n'), "99.0");
+}

@@ -1,0 +1,13 @@
+/* support.h for a test that also includes the library's own headers, which share two names with
+ * it. Include this first. */
+#ifndef KEEL_TESTS_UNIT_INTERNAL_H
+#define KEEL_TESTS_UNIT_INTERNAL_H
+
+#define now_ns library_now_ns
+#include "util.h"
+#undef now_ns
+#undef SECOND
+
+#include "support.h"
+
+#endif
