@@ -4,7 +4,6 @@ if(NOT KEEL_CUDA)
 endif()
 
 target_sources(keel_objects PRIVATE
-  backend.c
   contents.c
   cubin.c
   device.c
@@ -17,5 +16,6 @@ target_sources(keel_objects PRIVATE
   ptx.c
   queue.c
   remap.c
-  replay.c)
+  replay.c
+  table.c)
 set_property(TARGET keel_objects APPEND PROPERTY KEEL_BACKENDS cuda_backend)

@@ -123,6 +123,8 @@ static bool section_is_sound(const struct checker *checker, const Elf64_Shdr *se
     if (section->sh_type == SHT_NULL ||
         !image_fits(section->sh_offset, size, checker->image.header->e_shoff))
         return false;
+    if (section->sh_addralign > MAX_PADDING || section->sh_addralign & (section->sh_addralign - 1))
+        return false;
     if ((section->sh_flags & SHF_COMPRESSED) &&
         (section->sh_type != SHT_PROGBITS || (section->sh_flags & SHF_ALLOC)))
         return false;

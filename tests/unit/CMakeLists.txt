@@ -4,7 +4,6 @@ keel_unit_test(unit_pool SOURCES pool_blocks.c pool_growth.c pool_log.c pool_thr
 keel_unit_test(unit_range_tree SOURCES range_tree.c INTERNAL)
 keel_unit_test(unit_ipc_handle SOURCES ipc_handle.c INTERNAL)
 keel_unit_test(unit_regcache SOURCES regcache.c LIBRARIES keel_test_registrar)
-keel_unit_test(unit_pool SOURCES pool_blocks.c pool_growth.c INTERNAL)
 
 get_property(backends TARGET keel_objects PROPERTY KEEL_BACKENDS)
 

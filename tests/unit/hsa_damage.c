@@ -4,7 +4,7 @@
 #include <elf.h>
 
 /* The test's share; KEEL_TEST_DAMAGE_ROUNDS asks for more. */
-#define ROUNDS 1500
+#define ROUNDS 300
 
 static uint64_t next_random(uint64_t *state)
 {

@@ -1,4 +1,4 @@
-/* support.h for a test that also includes the library's own headers, which share two names with
+/* support.h for a test that also includes the library's own headers, which share some names with
  * it. Include this first. */
 #ifndef KEEL_TESTS_UNIT_INTERNAL_H
 #define KEEL_TESTS_UNIT_INTERNAL_H
@@ -9,5 +9,7 @@
 #undef SECOND
 
 #include "support.h"
+
+#undef fail /* CMocka's gives way */
 
 #endif
