@@ -7,3 +7,14 @@ configure_file(on.in "${KEEL_ON_PLATFORM}" @ONLY)
 configure_file(run-on-hardware ../run-on-hardware COPYONLY)
 configure_file(leaks.supp leaks.supp COPYONLY)
 configure_file(races.supp races.supp COPYONLY)
+
+# libkeel as it is built without clang, which is how it behaves on a GPU that clang does not know.
+# The platform rocr-minimal puts it ahead of the real one.
+add_library(keel_no_builtins SHARED no_builtins.c)
+target_link_libraries(keel_no_builtins PRIVATE keel_objects)
+target_link_options(keel_no_builtins PRIVATE "LINKER:--wrap=builtins_amd_size"
+                    "$<TARGET_PROPERTY:keel,LINK_OPTIONS>")
+get_target_property(soversion keel SOVERSION)
+set_target_properties(keel_no_builtins PROPERTIES OUTPUT_NAME keel SOVERSION ${soversion}
+                      LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/no_builtins")
+add_dependencies(keel_stand_ins keel_no_builtins)
