@@ -5,10 +5,6 @@ function(keel_conformance_test subject)
   keel_platform_test(conformance_${subject} SOURCES ${subject}.c ${ARGN})
 endfunction()
 
-if(NOT EXISTS "${PROJECT_SOURCE_DIR}/common/pool/CMakeLists.txt" OR NOT EXISTS "${PROJECT_SOURCE_DIR}/hsa/queue.c")
-  return() # the library does not link yet
-endif()
-
 keel_conformance_test(arguments every_call.c)
 keel_conformance_test(batches KERNELS other)
 keel_conformance_test(channels)
