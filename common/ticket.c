@@ -72,6 +72,8 @@ uint32_t ticket_take_all(keel_device *device, uint64_t *tickets)
         keel_stream *stream = container_of(node, keel_stream, link);
         lock_acquire(&stream->lock);
         tickets[count] = line_end(stream);
+        if (tickets[count] > stream->lined) /* so that no later wait comes before its marker */
+            tickets[count] = ticket_take(stream);
         lock_release(&stream->lock);
         count += !ticket_passed(tickets[count]);
     }
