@@ -73,10 +73,11 @@ struct reg_table {
 };
 
 struct reg_index {
-    _Atomic(struct reg_table *) table;
-    _Atomic uint32_t levels; /* a bit for each that has entries */
-
-    _Alignas(CACHE_LINE) size_t filed;
+    struct { /* on a line that misses seldom write to */
+        _Alignas(CACHE_LINE) _Atomic(struct reg_table *) table;
+        _Atomic uint32_t levels; /* a bit for each that has entries */
+    };
+    size_t filed;
     size_t filed_at[LEVELS];
     struct slab *slabs;
     struct list spare;

@@ -160,34 +160,41 @@ static keel_status resolve_foreign(struct target *target, keel_device *device,
     return check_within(target, extent->base, extent->size, "allocation");
 }
 
-static keel_status resolve_host(struct target *target, keel_device *device)
+/* The memory is the caller's, who may pin any of it. But only a live block keeps its chunk in the
+ * pool until the hold is in place. */
+static bool resolve_source(struct target *target)
 {
-    void *ptr = (void *)target->start;
-    struct extent extent;
-    if (registration_find(NULL, ptr, &extent)) {
-        void *on_host = device ? pointer_on_host(device, ptr) : ptr;
-        if (on_host != ptr)
-            return fail_argument("%p is the GPU's address for registered host memory: a NIC needs "
-                                 "the CPU's, %p",
-                                 ptr, on_host);
-        if (range_within(ptr, target_size(target), extent.base, extent.size)) {
-            target->kind = TARGET_MANAGED;
-            target->owner = device;
-            set_unit_to_pages(target, host_page_size(), extent.base, extent.size);
-            return KEEL_OK;
-        }
-    }
+    void *ptr = (void *)target->start, *base;
+    size_t size;
     struct source_chunk chunk;
-    if (!source_chunk_find(ptr, &chunk))
-        return KEEL_OK;
-    TRY(check_block(target, chunk.pool));
+    if (!source_chunk_find(ptr, &chunk) || !pool_find_block(chunk.pool, ptr, &base, &size) ||
+        !range_within(ptr, target_size(target), base, size))
+        return false;
     target->kind = TARGET_MANAGED;
-    void *base = (void *)chunk.range.start;
-    size_t size = chunk.range.end - chunk.range.start;
+    base = (void *)chunk.range.start;
+    size = chunk.range.end - chunk.range.start;
     if (chunk.shareable)
         set_unit(target, base, size);
     else
         set_unit_to_pages(target, host_page_size(), base, size);
+    return true;
+}
+
+static keel_status resolve_host(struct target *target, keel_device *device)
+{
+    void *ptr = (void *)target->start;
+    void *on_host = device ? pointer_on_host(device, ptr) : ptr;
+    if (on_host != ptr)
+        return fail_argument("%p is the GPU's address for registered host memory: a NIC needs the "
+                             "CPU's, %p",
+                             ptr, on_host);
+    struct extent extent;
+    if (!resolve_source(target) && registration_find(NULL, ptr, &extent) &&
+        range_within(ptr, target_size(target), extent.base, extent.size)) {
+        target->kind = TARGET_MANAGED;
+        target->owner = device;
+        set_unit_to_pages(target, host_page_size(), extent.base, extent.size);
+    }
     return KEEL_OK;
 }
 
@@ -197,7 +204,7 @@ keel_status target_resolve(keel_device *device, void *ptr, size_t size, struct t
     *target = (struct target){.start = (uintptr_t)ptr, .end = (uintptr_t)ptr + size};
     set_unit(target, ptr, size);
 
-    struct place place = {.origin = ORIGIN_PAGEABLE};
+    struct place place;
     if (span_find(ptr, &place.span))
         return resolve_span(target, device, &place.span);
     if (ipc_is_imported(ptr))
@@ -205,8 +212,9 @@ keel_status target_resolve(keel_device *device, void *ptr, size_t size, struct t
                     "%p was imported from another process: only the process that allocated "
                     "memory can pin or export it",
                     ptr);
-    if (device)
-        TRY(pointer_locate(device, ptr, &place));
+    if (!device)
+        return resolve_host(target, NULL);
+    TRY(pointer_locate(device, ptr, &place));
     if (place.origin == ORIGIN_FOREIGN && place.extent.flags & KEEL_REGION_MIGRATES)
         return refuse_migrating(target);
     if (place.origin == ORIGIN_FOREIGN && place.extent.owner)

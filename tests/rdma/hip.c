@@ -33,7 +33,7 @@ TEST(the_entry_of_a_hip_buffer_goes_with_hip_free)
     static const size_t sizes[] = {10000, 3 * MIB, 10000};
     test_device();
     struct registrar *nic = new_registrar();
-    for (uint8_t round = 1; round <= COUNT_OF(sizes); round++) {
+    for (size_t round = 1; round <= COUNT_OF(sizes); round++) {
         uint8_t *memory = hip_malloc(sizes[round - 1]), seen[64];
         keel_reg *reg = must_get(nic, test_device(), memory + 5000, sizeof seen);
         write_through(&key_of(reg)->pin, memory + 5000, round, sizeof seen);

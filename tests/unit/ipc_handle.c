@@ -1,9 +1,13 @@
-/* The IPC handle's format, which other processes and other releases of Keel depend on. */
+/* The IPC handle's format and its lease, which other processes and releases depend on. */
 #include "rdma/ipc_handle.h"
+#include "rdma/lease.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #undef fail /* CMocka has one too */
 #include <cmocka.h>
@@ -53,11 +57,53 @@ static void a_sound_checksum_does_not_excuse_the_fields(void **state)
     assert_int_equal(decode_with(55, 0xff), KEEL_ERR_INVALID_ARGUMENT); /* size wraps */
 }
 
+static bool is_alive(uint64_t lease)
+{
+    bool alive;
+    assert_int_equal(lease_is_alive(lease, 1, &alive), KEEL_OK);
+    return alive;
+}
+
+/* Takes a lease and exits, leaving a child that reports the lease and stays until told to go. */
+static _Noreturn void take_lease_and_leave_a_child(int socket)
+{
+    uint64_t lease;
+    if (lease_take(1, &lease) != KEEL_OK)
+        _exit(1);
+    if (fork() == 0 && write(socket, &lease, sizeof lease) > 0)
+        _exit(read(socket, &lease, 1) != 0);
+    _exit(0);
+}
+
+static void a_lease_ends_with_its_process_whatever_that_has_forked(void **state)
+{
+    (void)state;
+    uint64_t own, others;
+    assert_int_equal(lease_take(1, &own), KEEL_OK);
+    int sockets[2], status;
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets), 0);
+    pid_t child = fork();
+    if (!child) {
+        close(sockets[0]);
+        take_lease_and_leave_a_child(sockets[1]);
+    }
+    close(sockets[1]);
+    assert_int_equal(read(sockets[0], &others, sizeof others), sizeof others);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_false(is_alive(others));
+    close(sockets[0]);
+
+    assert_true(is_alive(own));
+    lease_drop(own);
+    assert_false(is_alive(own));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(version_1_has_the_documented_layout),
         cmocka_unit_test(a_sound_checksum_does_not_excuse_the_fields),
+        cmocka_unit_test(a_lease_ends_with_its_process_whatever_that_has_forked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

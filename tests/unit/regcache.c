@@ -92,6 +92,15 @@ TEST(a_shareable_pool_is_registered_once_a_chunk_until_it_is_trimmed)
     assert_int_equal(stats_of(nic).invalidations, 2);
 }
 
+TEST(a_sources_memory_outside_any_block_is_plain_memory)
+{
+    struct registrar *nic = new_registrar();
+    uint8_t *page = kept_pages(1);
+    touch(nic, NULL, page, PAGE + 1);
+    touch(nic, NULL, page + PAGE, 1);
+    assert_int_equal(nic->live, 0);
+}
+
 TEST(a_hit_has_exactly_the_remote_rights_asked_for)
 {
     static const struct {
@@ -290,8 +299,6 @@ TEST(bad_calls_leave_the_cache_usable)
     assert_invalid(failing_get(nic, NULL, NULL, 1));
     assert_invalid(failing_get(nic, NULL, page, 0));
     assert_invalid(failing_get(nic, NULL, page, SIZE_MAX));
-    assert_invalid(failing_get(nic, NULL, page, PAGE + 1));
-    assert_status(failing_get(nic, NULL, page + PAGE, 1), KEEL_ERR_INVALID_POINTER);
     assert_invalid(keel_regcache_get(nic->cache, NULL, page, 1, 1 << 7, &none));
     assert_invalid(keel_regcache_get(NULL, NULL, page, 1, 0, &none));
     assert_invalid(keel_regcache_invalidate(nic->cache, page, 0));
