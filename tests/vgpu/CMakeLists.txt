@@ -27,7 +27,8 @@ target_link_libraries(keel_test_rocr PUBLIC keel_test_support "${KEEL_HSA_LIBRAR
 set(variant "")
 if(TARGET keel_vgpu_checked)
   add_dependencies(keel_test_rocr keel_vgpu_checked)
-  set(variant KEEL_TEST_VGPU=libkeel-vgpu-checked.so)
+  # The symbolizer would inherit the preload, and cannot load it.
+  set(variant KEEL_TEST_VGPU=libkeel-vgpu-checked.so ASAN_OPTIONS=symbolize=0)
 endif()
 
 function(keel_vgpu_test subject)

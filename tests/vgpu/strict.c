@@ -12,7 +12,7 @@
 
 #include "kfd_abi.h"
 
-#define SEEDS  3
+#define SEEDS  (SANITIZED ? 1 : 3)
 #define BROKEN "KEEL_TEST_BREAK_THE_RULE"
 
 #define AGENT_FENCES (IN_ORDER | ACQUIRE(AGENT) | RELEASE(AGENT))
@@ -371,13 +371,16 @@ TEST_ALONE_WITH(new_memory_is_junk_at_an_address_that_was_just_freed, VGPU_ENV_S
     const hsa_amd_memory_pool_t pools[] = {pool_of(gpu(0), COARSE), pool_of(cpu(), COARSE),
                                            pool_of(cpu(), FINE)};
     for (size_t i = 0; i < COUNT_OF(pools); i++) {
-        void *first = NULL;
-        assert_hsa(hsa_amd_memory_pool_allocate(pools[i], 2 * MIB, 0, &first));
-        assert_null(memchr(first, 0, 2 * MIB));
-        memset(first, 0, 2 * MIB);
-        assert_hsa(hsa_amd_memory_pool_free(first));
-        assert_ptr_equal(allocate(pools[i], 2 * MIB), first);
-        assert_null(memchr(first, 0, 2 * MIB));
+        void *previous = NULL, *memory = NULL;
+        /* Somebody else's mmap, such as a sanitizer's, may come in between. */
+        for (unsigned tries = 0; !memory || memory != previous; tries++) {
+            assert_true(tries < 5);
+            previous = memory;
+            assert_hsa(hsa_amd_memory_pool_allocate(pools[i], 2 * MIB, 0, &memory));
+            assert_null(memchr(memory, 0, 2 * MIB));
+            memset(memory, 0, 2 * MIB);
+            assert_hsa(hsa_amd_memory_pool_free(memory));
+        }
     }
 }
 

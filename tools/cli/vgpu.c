@@ -102,30 +102,29 @@ static void apply_options(int argc, char **argv)
 }
 
 /* Looks where an installation puts libraries, then where a build folder does. */
-static int find_library(char library[PATH_MAX])
+static void find_library(char library[PATH_MAX])
 {
     static const char *const folders[] = {KEEL_LIBDIR_FROM_BINDIR, "../lib"};
     char own_folder[PATH_MAX];
     if (!realpath("/proc/self/exe", own_folder))
-        return cli_fail("cannot resolve /proc/self/exe: %s; /proc must be mounted",
-                        strerror(errno));
+        exit(cli_fail("cannot resolve /proc/self/exe: %s; /proc must be mounted", strerror(errno)));
     *strrchr(own_folder, '/') = '\0';
 
     for (size_t i = 0; i < sizeof(folders) / sizeof(folders[0]); i++) {
         char candidate[2 * PATH_MAX];
         snprintf(candidate, sizeof(candidate), "%s/%s/" LIBRARY_NAME, own_folder, folders[i]);
         if (realpath(candidate, library))
-            return CLI_OK;
+            return;
     }
-    return cli_fail("cannot find " LIBRARY_NAME " in %s/%s; build or install it with this command",
-                    own_folder, folders[0]);
+    exit(cli_fail("cannot find " LIBRARY_NAME " in %s/%s; build or install it with this command",
+                  own_folder, folders[0]));
 }
 
 /* The loader splits LD_PRELOAD at spaces too, so such a folder goes on the search path instead. */
-static int preload(char *library)
+static void preload(char *library)
 {
     if (strchr(library, ':'))
-        return cli_fail("the loader cannot preload %s, whose path has a colon; move it", library);
+        exit(cli_fail("the loader cannot preload %s, whose path has a colon; move it", library));
     const char *name = library;
     if (strchr(library, ' ')) {
         *strrchr(library, '/') = '\0';
@@ -135,7 +134,6 @@ static int preload(char *library)
     set_list("LD_PRELOAD", getenv("LD_PRELOAD"), name);
     /* gcc's AddressSanitizer otherwise refuses to be loaded after any other library. */
     set_list("ASAN_OPTIONS", "verify_asan_link_order=0", getenv("ASAN_OPTIONS"));
-    return CLI_OK;
 }
 
 int cli_vgpu(int argc, char **argv)
@@ -145,8 +143,8 @@ int cli_vgpu(int argc, char **argv)
         return cli_usage_error("a command is missing, as in: keel vgpu -- keel info");
 
     char library[PATH_MAX];
-    if (find_library(library) != CLI_OK || preload(library) != CLI_OK)
-        return CLI_FAILED;
+    find_library(library);
+    preload(library);
 
     execvp(argv[optind], argv + optind);
     int error = errno;

@@ -1,10 +1,9 @@
 /*
  * The caches of cache.h, under the device lock.
  *
- * Each GPU has an L2 of whole pages, keyed by the model's address of the memory
- * so that aliases meet. Lines are valid or not; bytes are dirty or not, and
- * carry the mark of their last writer. A full cache evicts, as hardware does,
- * and what it evicts is no longer checked.
+ * Each GPU has an L2 of whole pages, keyed by the model's address of the memory so that aliases
+ * meet. Lines are valid or not; bytes are dirty or not, and carry the mark of their last writer.
+ * A full cache evicts, as hardware does, and what it evicts is no longer checked.
  */
 #include "cache.h"
 

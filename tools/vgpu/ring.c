@@ -167,6 +167,12 @@ static bool strict_head_may_run(struct ring *ring)
     return false;
 }
 
+/* Every byte counts: reserved ones, too, were copied from the ring. */
+static bool differ(const void *packet, const void *other)
+{
+    return memcmp(packet, other, sizeof(struct aql_packet)) != 0;
+}
+
 bool ring_peek(struct ring *ring, struct aql_packet *packet)
 {
     if (ring->copies ? !strict_head_may_run(ring) : ring->head >= ring->rung)
@@ -175,7 +181,7 @@ bool ring_peek(struct ring *ring, struct aql_packet *packet)
     if (!slot)
         return false;
     bool valid = read_slot(slot, packet);
-    if (ring->copies && (!valid || memcmp(packet, copy_of(ring, ring->head), sizeof(*packet)) != 0))
+    if (ring->copies && (!valid || differ(packet, copy_of(ring, ring->head))))
         violation("packet %" PRIu64 " on queue %u changed after its header had become valid; "
                   "write the header last, and only into a slot that the read index has freed",
                   ring->head, ring->queue->id);

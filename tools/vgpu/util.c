@@ -1,30 +1,38 @@
 /* Messages, time, chance and threads. Nothing here has state of its own. */
 #include "util.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <search.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "config.h"
 #include "settings.h"
 
+#define PREFIX        "keel-vgpu: "
 #define MESSAGE_BYTES 512
 
-/* Avoids stdio's locks, which a thread that has just taken a fault may hold. */
+/* A signal handler may get here, so it takes none of stdio's locks and does not allocate. */
 void report(const char *format, ...)
 {
-    char message[MESSAGE_BYTES];
+    char line[MESSAGE_BYTES] = PREFIX;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof(message), format, arguments);
+    vsnprintf(line + strlen(PREFIX), sizeof(line) - strlen(PREFIX), format, arguments);
     va_end(arguments);
-    dprintf(STDERR_FILENO, "keel-vgpu: %s\n", message);
+
+    size_t length = strlen(line);
+    line[length++] = '\n';
+    while (write(STDERR_FILENO, line, length) < 0 && errno == EINTR)
+        continue;
 }
 
 void violation(const char *format, ...)
@@ -35,7 +43,9 @@ void violation(const char *format, ...)
     vsnprintf(message, sizeof(message), format, arguments);
     va_end(arguments);
     report("violation (seed %" PRIu64 "): %s", config_get()->seed, message);
-    _exit(VGPU_EXIT_VIOLATION);
+    /* Not _exit, at which a sanitizer would add complaints about the threads that are left. */
+    for (;;)
+        syscall(SYS_exit_group, VGPU_EXIT_VIOLATION);
 }
 
 uint64_t now_ns(void)
