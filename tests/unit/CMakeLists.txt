@@ -31,3 +31,11 @@ if(cuda_backend IN_LIST backends)
     keel_skipped_test(unit_cuda_declarations "the CUDA toolkit's cuda.h was not found")
   endif()
 endif()
+
+# The HSA backend from within. The last two run on ROCr.
+get_property(backends TARGET keel_objects PROPERTY KEEL_BACKENDS)
+if("hsa_backend" IN_LIST backends)
+  keel_unit_test(unit_hsa_arguments SOURCES hsa_arguments.c INTERNAL)
+  keel_platform_test(unit_hsa_packets SOURCES hsa_packets.c INTERNAL PLATFORMS rocr rocr6)
+  keel_platform_test(unit_hsa_driver SOURCES hsa_driver.c INTERNAL PLATFORMS rocr rocr6-strict)
+endif()
