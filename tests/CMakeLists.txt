@@ -13,7 +13,7 @@ foreach(directory support kernels images vgpu unit conformance faults rdma fuzz 
   endif()
 endforeach()
 
-foreach(stand_in keel_vgpu keel_cuda_double)
+foreach(stand_in keel_vgpu cuda_double)
   if(TARGET ${stand_in})
     add_dependencies(keel_stand_ins ${stand_in})
   endif()

@@ -275,7 +275,7 @@ static void spell_uuid(char text[64], const uint8_t uuid[16])
     }
 }
 
-TEST_ALONE_WITH(the_drivers_filter_applies_once, "KEEL_VGPU_GPUS=2", "KEEL_DOUBLE_GPUS=2")
+TEST_ALONE_WITH(the_drivers_filter_applies_once, "KEEL_VGPU_GPUS=2", "KEEL_CUDA_DOUBLE_GPUS=2")
 {
     keel_device_info gpus[2] = {{.struct_size = sizeof gpus[0]}, {.struct_size = sizeof gpus[0]}};
     char uuid[64];

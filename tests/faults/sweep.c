@@ -202,12 +202,12 @@ static void sweep_start_up(enum victim victim)
     }
 }
 
-TEST_ALONE_WITH(driver_calls_at_start_up, "KEEL_VGPU_GPUS=1", "KEEL_DOUBLE_GPUS=1")
+TEST_ALONE_WITH(driver_calls_at_start_up, "KEEL_VGPU_GPUS=1", "KEEL_CUDA_DOUBLE_GPUS=1")
 {
     sweep_start_up(DRIVER_CALL);
 }
 
-TEST_ALONE_WITH(heap_calls_at_start_up, "KEEL_VGPU_GPUS=1", "KEEL_DOUBLE_GPUS=1")
+TEST_ALONE_WITH(heap_calls_at_start_up, "KEEL_VGPU_GPUS=1", "KEEL_CUDA_DOUBLE_GPUS=1")
 {
     sweep_start_up(HEAP_CALL);
 }

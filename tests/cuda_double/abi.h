@@ -1,0 +1,236 @@
+/*
+ * The Driver API's types and the functions that the double exports.
+ *
+ * With the toolkit the types are cuda.h's, and the compiler holds the list of functions against
+ * it. Nothing here comes from the library's own declarations, so a mistake in those shows.
+ */
+#ifndef KEEL_CUDA_DOUBLE_ABI_H
+#define KEEL_CUDA_DOUBLE_ABI_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(default)
+
+#ifdef DOUBLE_HAVE_CUDA_H
+#define __CUDA_API_VERSION_INTERNAL /* declares each export under its own name */
+#include <cuda.h>
+#else
+typedef unsigned CUresult, CUdevice_attribute, CUpointer_attribute, CUfunction_attribute;
+typedef unsigned CUjit_option, CUmem_advise, CUmemorytype, CUmemRangeHandleType;
+typedef unsigned CUstreamCaptureMode, CUstreamCaptureStatus, CUmemAllocationGranularity_flags;
+typedef unsigned CUflushGPUDirectRDMAWritesTarget, CUflushGPUDirectRDMAWritesScope;
+typedef int CUdevice;
+typedef uint32_t cuuint32_t;
+typedef uint64_t cuuint64_t;
+typedef unsigned long long CUdeviceptr, CUmemGenericAllocationHandle;
+typedef struct CUctx_st *CUcontext;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUfunc_st *CUfunction;
+typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
+typedef struct CUgraph_st *CUgraph;
+typedef struct CUgraphNode_st *CUgraphNode;
+typedef struct CUgraphExec_st *CUgraphExec;
+typedef void (*CUhostFn)(void *);
+
+typedef struct {
+    char bytes[16];
+} CUuuid;
+
+typedef struct {
+    char reserved[64];
+} CUipcMemHandle;
+
+typedef struct {
+    unsigned type;
+    int id;
+} CUmemLocation;
+
+typedef struct {
+    unsigned type, requestedHandleTypes;
+    CUmemLocation location;
+    void *win32HandleMetaData;
+    struct {
+        unsigned char compressionType, gpuDirectRDMACapable;
+        unsigned short usage;
+        unsigned char reserved[4];
+    } allocFlags;
+} CUmemAllocationProp;
+
+typedef struct {
+    CUmemLocation location;
+    unsigned flags;
+} CUmemAccessDesc;
+
+typedef struct {
+    CUfunction func;
+    unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+    void **kernelParams, **extra;
+} CUDA_KERNEL_NODE_PARAMS_v1;
+
+typedef struct {
+    CUdeviceptr dst;
+    size_t pitch;
+    unsigned value, elementSize;
+    size_t width, height;
+} CUDA_MEMSET_NODE_PARAMS;
+
+typedef struct {
+    size_t srcXInBytes, srcY, srcZ, srcLOD;
+    CUmemorytype srcMemoryType;
+    const void *srcHost;
+    CUdeviceptr srcDevice;
+    void *srcArray, *reserved0;
+    size_t srcPitch, srcHeight;
+    size_t dstXInBytes, dstY, dstZ, dstLOD;
+    CUmemorytype dstMemoryType;
+    void *dstHost;
+    CUdeviceptr dstDevice;
+    void *dstArray, *reserved1;
+    size_t dstPitch, dstHeight;
+    size_t WidthInBytes, Height, Depth;
+} CUDA_MEMCPY3D;
+#endif
+
+/* X(name, value, NVIDIA's name), compared below where that is known. */
+#define CONSTANTS(X)                                                                               \
+    X(INVALID_VALUE, 1, CUDA_ERROR_INVALID_VALUE)                                                  \
+    X(OUT_OF_MEMORY, 2, CUDA_ERROR_OUT_OF_MEMORY)                                                  \
+    X(NOT_INITIALIZED, 3, CUDA_ERROR_NOT_INITIALIZED)                                              \
+    X(DEINITIALIZED, 4, CUDA_ERROR_DEINITIALIZED)                                                  \
+    X(STUB_LIBRARY, 34, CUDA_ERROR_STUB_LIBRARY)                                                   \
+    X(NO_DEVICE, 100, CUDA_ERROR_NO_DEVICE)                                                        \
+    X(INVALID_DEVICE, 101, CUDA_ERROR_INVALID_DEVICE)                                              \
+    X(INVALID_IMAGE, 200, CUDA_ERROR_INVALID_IMAGE)                                                \
+    X(INVALID_CONTEXT, 201, CUDA_ERROR_INVALID_CONTEXT)                                            \
+    X(NO_BINARY, 209, CUDA_ERROR_NO_BINARY_FOR_GPU)                                                \
+    X(PEER_UNSUPPORTED, 217, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED)                                   \
+    X(INVALID_PTX, 218, CUDA_ERROR_INVALID_PTX)                                                    \
+    X(PTX_TOO_NEW, 222, CUDA_ERROR_UNSUPPORTED_PTX_VERSION)                                        \
+    X(OPERATING_SYSTEM, 304, CUDA_ERROR_OPERATING_SYSTEM)                                          \
+    X(INVALID_HANDLE, 400, CUDA_ERROR_INVALID_HANDLE)                                              \
+    X(NOT_FOUND, 500, CUDA_ERROR_NOT_FOUND)                                                        \
+    X(NOT_READY, 600, CUDA_ERROR_NOT_READY)                                                        \
+    X(ILLEGAL_ADDRESS, 700, CUDA_ERROR_ILLEGAL_ADDRESS)                                            \
+    X(OUT_OF_RESOURCES, 701, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES)                                   \
+    X(LAUNCH_TIMEOUT, 702, CUDA_ERROR_LAUNCH_TIMEOUT)                                              \
+    X(PEER_ALREADY_ENABLED, 704, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)                           \
+    X(CONTEXT_DESTROYED, 709, CUDA_ERROR_CONTEXT_IS_DESTROYED)                                     \
+    X(ALREADY_REGISTERED, 712, CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)                          \
+    X(NOT_REGISTERED, 713, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED)                                  \
+    X(MISALIGNED_ADDRESS, 716, CUDA_ERROR_MISALIGNED_ADDRESS)                                      \
+    X(LAUNCH_FAILED, 719, CUDA_ERROR_LAUNCH_FAILED)                                                \
+    X(NOT_SUPPORTED, 801, CUDA_ERROR_NOT_SUPPORTED)                                                \
+    X(SYSTEM_NOT_READY, 802, CUDA_ERROR_SYSTEM_NOT_READY)                                          \
+    X(DRIVER_MISMATCH, 803, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH)                                     \
+    X(COMPAT_UNSUPPORTED, 804, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE)                          \
+    X(CAPTURE_UNSUPPORTED, 900, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)                             \
+    X(ATTR_BLOCK_THREADS, 1, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)                            \
+    X(ATTR_BLOCK_X, 2, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)                                        \
+    X(ATTR_BLOCK_Y, 3, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)                                        \
+    X(ATTR_BLOCK_Z, 4, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)                                        \
+    X(ATTR_GRID_X, 5, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)                                          \
+    X(ATTR_GRID_Y, 6, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)                                          \
+    X(ATTR_GRID_Z, 7, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)                                          \
+    X(ATTR_SHARED, 8, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)                             \
+    X(ATTR_WARP_SIZE, 10, CU_DEVICE_ATTRIBUTE_WARP_SIZE)                                           \
+    X(ATTR_PROCESSORS, 16, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)                               \
+    X(ATTR_WATCHDOG, 17, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)                                  \
+    X(ATTR_MAP_HOST, 19, CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY)                                  \
+    X(ATTR_PCI_BUS, 33, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)                                            \
+    X(ATTR_UNIFIED, 41, CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING)                                    \
+    X(ATTR_PCI_DOMAIN, 50, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)                                      \
+    X(ATTR_MAJOR, 75, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)                                \
+    X(ATTR_MINOR, 76, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)                                \
+    X(ATTR_PRIORITIES, 78, CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED)                        \
+    X(ATTR_MANAGED, 83, CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY)                                        \
+    X(ATTR_HOST_ATOMICS, 86, CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED)                     \
+    X(ATTR_CONCURRENT_MANAGED, 89, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)                  \
+    X(ATTR_HOST_POINTER, 91, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)          \
+    X(ATTR_SHARED_OPT_IN, 97, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)               \
+    X(ATTR_WAIT_FLUSH, 98, CU_DEVICE_ATTRIBUTE_CAN_FLUSH_REMOTE_WRITES)                            \
+    X(ATTR_REGISTER, 99, CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED)                              \
+    X(ATTR_VMM, 102, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)                      \
+    X(ATTR_VMM_RDMA, 110, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED)             \
+    X(ATTR_RDMA, 116, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED)                               \
+    X(ATTR_RDMA_FLUSH, 117, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS)              \
+    X(ATTR_RDMA_ORDERING, 118, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING)                \
+    X(ATTR_VALUE_64, 122, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS)                       \
+    X(ATTR_VALUE_NOR, 123, CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR)                      \
+    X(ATTR_DMA_BUF, 124, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)                                    \
+    X(POINTER_CONTEXT, 1, CU_POINTER_ATTRIBUTE_CONTEXT)                                            \
+    X(POINTER_TYPE, 2, CU_POINTER_ATTRIBUTE_MEMORY_TYPE)                                           \
+    X(POINTER_DEVICE_ADDRESS, 3, CU_POINTER_ATTRIBUTE_DEVICE_POINTER)                              \
+    X(POINTER_HOST_ADDRESS, 4, CU_POINTER_ATTRIBUTE_HOST_POINTER)                                  \
+    X(POINTER_SYNC_MEMOPS, 6, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)                                    \
+    X(POINTER_BUFFER_ID, 7, CU_POINTER_ATTRIBUTE_BUFFER_ID)                                        \
+    X(POINTER_IS_MANAGED, 8, CU_POINTER_ATTRIBUTE_IS_MANAGED)                                      \
+    X(POINTER_ORDINAL, 9, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)                                     \
+    X(POINTER_IPC_CAPABLE, 10, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE)                    \
+    X(POINTER_RANGE_START, 11, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)                              \
+    X(POINTER_RANGE_SIZE, 12, CU_POINTER_ATTRIBUTE_RANGE_SIZE)                                     \
+    X(POINTER_MAPPED, 13, CU_POINTER_ATTRIBUTE_MAPPED)                                             \
+    X(POINTER_RDMA_CAPABLE, 15, CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE)                   \
+    X(MEMORY_HOST, 1, CU_MEMORYTYPE_HOST)                                                          \
+    X(MEMORY_DEVICE, 2, CU_MEMORYTYPE_DEVICE)                                                      \
+    X(MEMORY_UNIFIED, 4, CU_MEMORYTYPE_UNIFIED)                                                    \
+    X(HOST_PORTABLE, 1, CU_MEMHOSTALLOC_PORTABLE)                                                  \
+    X(HOST_DEVICE_MAP, 2, CU_MEMHOSTALLOC_DEVICEMAP)                                               \
+    X(HOST_WRITE_COMBINED, 4, CU_MEMHOSTALLOC_WRITECOMBINED)                                       \
+    X(ATTACH_GLOBAL, 1, CU_MEM_ATTACH_GLOBAL)                                                      \
+    X(ADVICE_LAST, 6, CU_MEM_ADVISE_UNSET_ACCESSED_BY)                                             \
+    X(ALLOCATION_PINNED, 1, CU_MEM_ALLOCATION_TYPE_PINNED)                                         \
+    X(LOCATION_DEVICE, 1, CU_MEM_LOCATION_TYPE_DEVICE)                                             \
+    X(ACCESS_READ_WRITE, 3, CU_MEM_ACCESS_FLAGS_PROT_READWRITE)                                    \
+    X(RANGE_DMA_BUF, 1, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD)                                       \
+    X(IPC_LAZY_PEER, 1, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)                                        \
+    X(FLUSH_TO_OWNER, 100, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER)                               \
+    X(FLUSH_TO_ALL, 200, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES)                           \
+    X(JIT_ERROR_LOG, 5, CU_JIT_ERROR_LOG_BUFFER)                                                   \
+    X(JIT_ERROR_LOG_SIZE, 6, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)                                   \
+    X(FUNCTION_THREADS, 0, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)                                \
+    X(FUNCTION_STATIC_SHARED, 1, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)                              \
+    X(FUNCTION_DYNAMIC_SHARED, 8, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)                 \
+    X(EXTRA_BUFFER, 1, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT)                                      \
+    X(EXTRA_SIZE, 2, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT)                                           \
+    X(STREAM_NON_BLOCKING, 1, CU_STREAM_NON_BLOCKING)                                              \
+    X(CAPTURE_GLOBAL, 0, CU_STREAM_CAPTURE_MODE_GLOBAL)                                            \
+    X(CAPTURE_RELAXED, 2, CU_STREAM_CAPTURE_MODE_RELAXED)                                          \
+    X(WAIT_GEQ, 0, CU_STREAM_WAIT_VALUE_GEQ)                                                       \
+    X(WAIT_EQ, 1, CU_STREAM_WAIT_VALUE_EQ)                                                         \
+    X(WAIT_AND, 2, CU_STREAM_WAIT_VALUE_AND)                                                       \
+    X(WAIT_NOR, 3, CU_STREAM_WAIT_VALUE_NOR)                                                       \
+    X(WAIT_FLUSH, 1 << 30, CU_STREAM_WAIT_VALUE_FLUSH)                                             \
+    X(EVENT_BLOCKING_SYNC, 1, CU_EVENT_BLOCKING_SYNC)                                              \
+    X(EVENT_NO_TIMING, 2, CU_EVENT_DISABLE_TIMING)
+
+#define DEFINE_CONSTANT(name, value, theirs) name = (value),
+enum {
+    SUCCESS,
+    CONSTANTS(DEFINE_CONSTANT)
+};
+
+#ifdef DOUBLE_HAVE_CUDA_H
+#define CHECK_CONSTANT(name, value, theirs) _Static_assert((int)(theirs) == (value), #theirs);
+CONSTANTS(CHECK_CONSTANT)
+#endif
+
+/* What a function demands before it does anything. */
+enum {
+    EARLY = 1,   /* works before cuInit */
+    CONTEXT = 2, /* a current context, whose GPU has no sticky error */
+    UNSAFE = 4,  /* no other thread's global capture, unless this thread has opted out */
+    UNDOES = 8,  /* is left out when any call may be made to fail */
+    QUEUES = 16  /* the context's lock, which is held while a call waits for the whole GPU */
+};
+
+#include "functions.h"
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a parameter list cannot take more of them */
+#define DECLARE_FUNCTION(name, demands, parameters) CUresult name parameters;
+FUNCTIONS(DECLARE_FUNCTION) /* NOLINT(readability-redundant-declaration): this is the check */
+
+#pragma GCC visibility pop
+
+#endif

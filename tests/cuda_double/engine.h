@@ -1,0 +1,157 @@
+/* Queued work, and the thread that runs it. */
+#ifndef KEEL_CUDA_DOUBLE_ENGINE_H
+#define KEEL_CUDA_DOUBLE_ENGINE_H
+
+#include "double.h"
+
+#define INLINE_ARGS 96
+
+/* A place in a queue. Queues are never freed and their counts never restart, so it stays valid. */
+struct position {
+    const struct queue *queue; /* NULL is always passed */
+    uint64_t count;
+};
+
+/* An address, and the id of the block that was there when the work was queued. */
+struct operand {
+    uint64_t address, id;
+    const struct gpu *home; /* NULL for host memory */
+};
+
+struct launch {
+    CUfunction function;
+    unsigned grid[3], block[3], shared_bytes, args_size;
+    uint8_t *heap_args; /* if they do not fit here */
+    uint8_t args[INLINE_ARGS];
+};
+
+struct copy {
+    struct operand dst, src;
+    uint64_t size;
+};
+
+struct fill {
+    struct operand dst;
+    uint64_t pitch, width, height; /* the width is in elements */
+    unsigned value, element;
+};
+
+struct value {
+    struct operand word;
+    uint64_t value;
+    unsigned width, flags;
+};
+
+enum op_kind {
+    OP_LAUNCH,
+    OP_COPY,
+    OP_FILL,
+    OP_RECORD,
+    OP_WAIT,
+    OP_WAIT_VALUE,
+    OP_WRITE_VALUE,
+    OP_HOST_FUNCTION,
+    OP_GRAPH
+};
+
+struct op {
+    enum op_kind kind;
+    uint64_t ticket;       /* the order of submission */
+    uint64_t place;        /* its queue's count, once it is complete */
+    struct position after; /* what it waits for, beside its own queue */
+    union {
+        struct launch launch;
+        struct copy copy;
+        struct fill fill;
+        struct value value;
+        struct event *event;
+        struct {
+            CUhostFn function;
+            void *argument;
+        } host;
+        struct version *graph;
+    };
+};
+
+enum host_state {
+    HOST_NONE,
+    HOST_WAITING,
+    HOST_RUNNING,
+    HOST_RETURNED
+};
+
+struct queue {
+    struct queue *next;
+    struct context *context;
+    int priority; /* ignored, as it may be */
+    bool destroyed;
+    uint64_t submitted, released, completed;
+
+    /* How far the oldest operation has come. */
+    uint64_t done;
+    size_t node;
+    struct grid *grid;
+    enum host_state host;
+
+    struct op ring[];
+};
+
+/* What a slice of an operation came to, in rising order. */
+enum step {
+    STEP_BLOCKED, /* until a driver call or other work changes that */
+    STEP_POLLING, /* until memory changes */
+    STEP_WORKED,
+    STEP_DONE
+};
+
+/* ---- engine.c. Calls that wait drop the lock meanwhile, and give the GPU's sticky error. ---- */
+
+extern uint64_t engine_drains;
+
+CUresult engine_start(void);
+void engine_stop(void);
+void engine_fault(struct gpu *gpu, CUresult code);
+
+struct queue *queue_create(struct context *context);
+void queue_destroy(struct queue *queue); /* its work still runs */
+
+/* Takes over what the operation holds, also on failure. */
+CUresult engine_submit(struct queue *queue, struct op *op);
+void op_release(struct op *op);
+enum step op_step(struct queue *queue, const struct op *op);
+
+struct position queue_end(const struct queue *queue);
+CUresult engine_query(struct gpu *gpu, struct position position);
+CUresult engine_wait(struct gpu *gpu, struct position position);
+CUresult engine_sync(struct gpu *gpu);
+
+/* Waits for the whole GPU, if the settings say that calls of this kind do, and meanwhile keeps
+ * other threads from queueing. */
+CUresult engine_drain(struct gpu *gpu, enum drain kind);
+void engine_pass_context_lock(struct gpu *gpu);
+
+/* ---- The operations ---- */
+
+/* The queue of a stream of the current context. */
+CUresult queue_of(CUstream stream, struct queue **queue);
+
+/* Where the double finds an operand now, and how many bytes follow it in that block. */
+uint8_t *operand_bytes(struct operand operand, uint64_t offset, uint64_t *room);
+
+void event_stamp(struct event *event, uint64_t ticket);
+enum step value_step(const struct op *op);
+
+/* With pageable memory, an operand's id is 0. */
+CUresult copy_prepare(struct copy *copy, uint64_t dst, uint64_t src, uint64_t size);
+CUresult fill_prepare(struct fill *fill);
+enum step copy_step(struct queue *queue, const struct copy *copy);
+enum step fill_step(struct queue *queue, const struct fill *fill);
+
+CUresult launch_prepare(struct launch *launch, const CUDA_KERNEL_NODE_PARAMS_v1 *params);
+enum step launch_step(struct queue *queue, const struct launch *launch);
+void grid_destroy(struct grid *grid);
+
+enum step graph_step(struct queue *queue, const struct version *version);
+void version_release(struct version *version);
+
+#endif

@@ -1,0 +1,389 @@
+/*
+ * Graphs. A launch holds a version of the executable graph's nodes, which an update leaves alone.
+ * Nodes run one at a time; of those that no edge orders, the last added goes first.
+ */
+#include "engine.h"
+
+struct node {
+    CUgraphNode handle;
+    const struct graph *graph;
+    size_t index, level; /* the level is the length of the longest path to it */
+    struct context *context;
+    struct op op;
+};
+
+struct graph {
+    uint64_t id;
+    size_t count;
+    struct node **nodes;
+};
+
+struct version {
+    struct exec *exec;
+    struct version *next_spare;
+    unsigned references;
+    struct op ops[];
+};
+
+struct exec {
+    uint64_t graph_id;
+    struct context *context;
+    unsigned references;   /* the handle, and each version in use */
+    size_t count, *places; /* of each node's operation in a version */
+    struct version *current, *spares;
+    struct position last_launch;
+};
+
+/* ---- Building ---- */
+
+CUresult cuGraphCreate(CUgraph *handle, unsigned flags)
+{
+    static uint64_t last_id;
+    ENTER(cuGraphCreate);
+    DEMAND(handle && !flags, INVALID_VALUE);
+    struct graph *graph = calloc(1, sizeof(*graph));
+    DEMAND(graph, OUT_OF_MEMORY);
+    graph->id = ++last_id;
+    *handle = handle_create(HANDLE_GRAPH, graph, current_context());
+    if (*handle)
+        return SUCCESS;
+    free(graph);
+    return OUT_OF_MEMORY;
+}
+
+CUresult cuGraphDestroy(CUgraph handle)
+{
+    ENTER(cuGraphDestroy);
+    struct graph *graph = handle_object(HANDLE_GRAPH, handle);
+    DEMAND(graph, INVALID_VALUE);
+    for (size_t i = 0; i < graph->count; i++) {
+        handle_destroy(graph->nodes[i]->handle);
+        op_release(&graph->nodes[i]->op);
+        free(graph->nodes[i]);
+    }
+    handle_destroy(handle);
+    free(graph->nodes);
+    free(graph);
+    return SUCCESS;
+}
+
+static CUresult link_node(CUgraphNode *out, struct graph *graph, const CUgraphNode *after,
+                          size_t count, const struct op *op)
+{
+    size_t level = 0;
+    DEMAND(out && graph && (after || !count), INVALID_VALUE);
+    for (size_t i = 0; i < count; i++) {
+        const struct node *before = handle_object(HANDLE_NODE, after[i]);
+        DEMAND(before && before->graph == graph, INVALID_VALUE);
+        level = MAX(level, before->level + 1);
+    }
+    if (!graph->count || is_power_of_two(graph->count)) {
+        struct node **grown = realloc(graph->nodes, (2 * graph->count + 1) * sizeof(*grown));
+        DEMAND(grown, OUT_OF_MEMORY);
+        graph->nodes = grown;
+    }
+    struct node *node = malloc(sizeof(*node));
+    if (!node || !(*out = handle_create(HANDLE_NODE, node, NULL))) {
+        free(node);
+        return OUT_OF_MEMORY;
+    }
+    *node = (struct node){*out, graph, graph->count, level, current_context(), *op};
+    graph->nodes[graph->count++] = node;
+    return SUCCESS;
+}
+
+static CUresult add_node(CUgraphNode *out, CUgraph graph, const CUgraphNode *after, size_t count,
+                         struct op *op)
+{
+    CUresult result = link_node(out, handle_object(HANDLE_GRAPH, graph), after, count, op);
+    if (result)
+        op_release(op);
+    return result;
+}
+
+static CUresult kernel_op(struct op *op, const CUDA_KERNEL_NODE_PARAMS_v1 *params)
+{
+    *op = (struct op){.kind = OP_LAUNCH};
+    return params ? launch_prepare(&op->launch, params) : INVALID_VALUE;
+}
+
+static CUresult copy_op(struct op *op, const CUDA_MEMCPY3D *p, CUcontext context)
+{
+    *op = (struct op){.kind = OP_COPY};
+    DEMAND(p && p->WidthInBytes && p->Height && p->Depth, INVALID_VALUE);
+    DEMAND(!p->reserved0 && !p->reserved1 && !p->srcLOD && !p->dstLOD, INVALID_VALUE);
+    DEMAND(handle_object(HANDLE_CONTEXT, context), INVALID_CONTEXT);
+    if ((int)p->srcMemoryType != MEMORY_UNIFIED || (int)p->dstMemoryType != MEMORY_UNIFIED ||
+        p->Height > 1 || p->Depth > 1 || p->srcY || p->srcZ || p->dstY || p->dstZ)
+        violation("unmodelled", "a copy node other than one row between unified addresses");
+    TRY(copy_prepare(&op->copy, p->dstDevice + p->dstXInBytes, p->srcDevice + p->srcXInBytes,
+                     p->WidthInBytes));
+    return op->copy.dst.id && op->copy.src.id ? SUCCESS : INVALID_VALUE;
+}
+
+static CUresult fill_op(struct op *op, const CUDA_MEMSET_NODE_PARAMS *p, CUcontext context)
+{
+    DEMAND(p, INVALID_VALUE);
+    DEMAND(handle_object(HANDLE_CONTEXT, context), INVALID_CONTEXT);
+    *op = (struct op){
+        OP_FILL,
+        .fill = {{.address = p->dst}, p->pitch, p->width, p->height, p->value, p->elementSize}};
+    return fill_prepare(&op->fill);
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                              size_t count, const CUDA_KERNEL_NODE_PARAMS_v1 *params)
+{
+    ENTER(cuGraphAddKernelNode);
+    struct op op;
+    TRY(kernel_op(&op, params));
+    return add_node(node, graph, after, count, &op);
+}
+
+CUresult cuGraphAddMemcpyNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                              size_t count, const CUDA_MEMCPY3D *params, CUcontext context)
+{
+    ENTER(cuGraphAddMemcpyNode);
+    struct op op;
+    TRY(copy_op(&op, params, context));
+    return add_node(node, graph, after, count, &op);
+}
+
+CUresult cuGraphAddMemsetNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                              size_t count, const CUDA_MEMSET_NODE_PARAMS *params,
+                              CUcontext context)
+{
+    ENTER(cuGraphAddMemsetNode);
+    struct op op;
+    TRY(fill_op(&op, params, context));
+    return add_node(node, graph, after, count, &op);
+}
+
+/* ---- Versions ---- */
+
+/* Its operations hold nothing yet. */
+static struct version *version_create(struct exec *exec)
+{
+    struct version *version = exec->spares;
+    if (version)
+        exec->spares = version->next_spare;
+    else if (!(version = malloc(sizeof(*version) + exec->count * sizeof(struct op))))
+        return NULL;
+    *version = (struct version){.exec = exec, .references = 1};
+    memset(version->ops, 0, exec->count * sizeof(struct op));
+    exec->references++;
+    return version;
+}
+
+static void exec_release(struct exec *exec)
+{
+    if (--exec->references)
+        return;
+    for (struct version *spare; (spare = exec->spares); free(spare))
+        exec->spares = spare->next_spare;
+    free(exec->places);
+    free(exec);
+}
+
+void version_release(struct version *version)
+{
+    struct exec *exec = version->exec;
+    if (--version->references)
+        return;
+    for (size_t i = 0; i < exec->count; i++)
+        op_release(&version->ops[i]);
+    version->next_spare = exec->spares;
+    exec->spares = version;
+    exec_release(exec);
+}
+
+static bool op_clone(struct op *clone, const struct op *op)
+{
+    *clone = *op;
+    if (op->kind != OP_LAUNCH || !op->launch.heap_args)
+        return true;
+    clone->launch.heap_args = malloc(op->launch.args_size);
+    if (clone->launch.heap_args)
+        memcpy(clone->launch.heap_args, op->launch.heap_args, op->launch.args_size);
+    return clone->launch.heap_args;
+}
+
+static int compare_turns(const void *left, const void *right)
+{
+    const struct node *a = *(struct node *const *)left, *b = *(struct node *const *)right;
+    if (a->level != b->level)
+        return a->level < b->level ? -1 : 1;
+    return a->index > b->index ? -1 : 1;
+}
+
+static CUresult compile(struct exec *exec, struct graph *graph)
+{
+    exec->places = calloc(graph->count + 1, sizeof(*exec->places));
+    exec->current = version_create(exec);
+    DEMAND(exec->places && exec->current, OUT_OF_MEMORY);
+    if (graph->count)
+        qsort(graph->nodes, graph->count, sizeof(*graph->nodes), compare_turns);
+    for (size_t i = 0; i < graph->count; i++) {
+        DEMAND(graph->nodes[i]->context == exec->context, INVALID_VALUE);
+        DEMAND(op_clone(&exec->current->ops[i], &graph->nodes[i]->op), OUT_OF_MEMORY);
+        exec->places[graph->nodes[i]->index] = i;
+    }
+    return SUCCESS;
+}
+
+static void exec_destroy(struct exec *exec)
+{
+    if (exec->current)
+        version_release(exec->current);
+    exec_release(exec);
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph handle, unsigned long long flags)
+{
+    ENTER(cuGraphInstantiateWithFlags);
+    struct graph *graph = handle_object(HANDLE_GRAPH, handle);
+    DEMAND(exec && graph && !flags, INVALID_VALUE);
+    struct exec *made = malloc(sizeof(*made));
+    DEMAND(made, OUT_OF_MEMORY);
+    *made = (struct exec){graph->id, current_context(), .references = 1, .count = graph->count};
+    CUresult result = compile(made, graph);
+    if (!result && !(*exec = handle_create(HANDLE_EXEC, made, made->context)))
+        result = OUT_OF_MEMORY;
+    if (result)
+        exec_destroy(made);
+    return result;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec handle)
+{
+    ENTER(cuGraphExecDestroy);
+    struct exec *exec = handle_object(HANDLE_EXEC, handle);
+    DEMAND(exec, INVALID_VALUE);
+    handle_destroy(handle);
+    exec_destroy(exec);
+    return SUCCESS;
+}
+
+/* ---- Updates ---- */
+
+static CUresult detach_from_launches(struct exec *exec)
+{
+    if (exec->current->references == 1)
+        return SUCCESS;
+    struct version *version = version_create(exec);
+    DEMAND(version, OUT_OF_MEMORY);
+    for (size_t i = 0; i < exec->count; i++) {
+        if (!op_clone(&version->ops[i], &exec->current->ops[i])) {
+            version_release(version);
+            return OUT_OF_MEMORY;
+        }
+    }
+    version_release(exec->current);
+    exec->current = version;
+    return SUCCESS;
+}
+
+/* An update keeps the kind of memory and the GPU of each operand, and a fill stays one row. */
+static bool may_replace(const struct op *old, const struct op *op)
+{
+    if (old->kind != op->kind)
+        return false;
+    if (op->kind == OP_COPY)
+        return old->copy.dst.home == op->copy.dst.home && old->copy.src.home == op->copy.src.home;
+    if (op->kind == OP_FILL)
+        return old->fill.dst.home == op->fill.dst.home && old->fill.height == 1 &&
+               op->fill.height == 1;
+    return true;
+}
+
+static CUresult replace(struct exec *exec, const struct node *node, const struct op *op)
+{
+    DEMAND(exec && node && node->graph->id == exec->graph_id && node->index < exec->count,
+           INVALID_VALUE);
+    size_t place = exec->places[node->index];
+    DEMAND(may_replace(&exec->current->ops[place], op), INVALID_VALUE);
+    TRY(detach_from_launches(exec));
+    op_release(&exec->current->ops[place]);
+    exec->current->ops[place] = *op;
+    return SUCCESS;
+}
+
+static CUresult update(CUgraphExec exec, CUgraphNode node, struct op *op)
+{
+    CUresult result =
+        replace(handle_object(HANDLE_EXEC, exec), handle_object(HANDLE_NODE, node), op);
+    if (result)
+        op_release(op);
+    return result;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec exec, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS_v1 *params)
+{
+    ENTER(cuGraphExecKernelNodeSetParams);
+    struct op op;
+    TRY(kernel_op(&op, params));
+    return update(exec, node, &op);
+}
+
+CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec exec, CUgraphNode node,
+                                        const CUDA_MEMCPY3D *params, CUcontext context)
+{
+    ENTER(cuGraphExecMemcpyNodeSetParams);
+    struct op op;
+    TRY(copy_op(&op, params, context));
+    return update(exec, node, &op);
+}
+
+CUresult cuGraphExecMemsetNodeSetParams(CUgraphExec exec, CUgraphNode node,
+                                        const CUDA_MEMSET_NODE_PARAMS *params, CUcontext context)
+{
+    ENTER(cuGraphExecMemsetNodeSetParams);
+    struct op op;
+    TRY(fill_op(&op, params, context));
+    return update(exec, node, &op);
+}
+
+/* ---- Launches ---- */
+
+static CUresult look_up(CUgraphExec handle, CUstream stream, struct exec **exec,
+                        struct queue **queue)
+{
+    TRY(queue_of(stream, queue));
+    *exec = handle_object(HANDLE_EXEC, handle);
+    return *exec && (*exec)->context == (*queue)->context ? SUCCESS : INVALID_VALUE;
+}
+
+CUresult cuGraphUpload(CUgraphExec handle, CUstream stream)
+{
+    ENTER(cuGraphUpload);
+    struct exec *exec;
+    struct queue *queue;
+    return look_up(handle, stream, &exec, &queue);
+}
+
+/* Launches of one executable graph never overlap, even on different streams. */
+CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream)
+{
+    ENTER(cuGraphLaunch);
+    struct exec *exec;
+    struct queue *queue;
+    TRY(look_up(handle, stream, &exec, &queue));
+    struct op op = {OP_GRAPH, .after = exec->last_launch, .graph = exec->current};
+    exec->current->references++;
+    TRY(engine_submit(queue, &op));
+    exec->last_launch = (struct position){queue, op.place};
+    return SUCCESS;
+}
+
+enum step graph_step(struct queue *queue, const struct version *version)
+{
+    if (queue->node == version->exec->count)
+        return STEP_DONE;
+    enum step step = op_step(queue, &version->ops[queue->node]);
+    if (step != STEP_DONE)
+        return step;
+    queue->done = 0;
+    queue->node++;
+    return STEP_WORKED;
+}

@@ -1,0 +1,464 @@
+/*
+ * Runs a kernel's CPU code, a slice at a time, on the engine's thread.
+ *
+ * A block's threads run one after another on one fiber. A thread that waits at a barrier, sleeps or
+ * uses up the slice keeps that fiber, and the next thread takes a new one. Another block starts
+ * only when every thread so far is polling. Sanitizers cannot follow fibers, so this file is built
+ * without them; each access of a kernel is checked here against the double's blocks instead.
+ */
+#include "engine.h"
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "memory.h"
+#include "module.h"
+
+#define STACK_SIZE      (256 * KIB)
+#define SLICE_ACCESSES  50000
+#define RESIDENT_BLOCKS 64
+#define SHARED_ARRAYS   16
+#define WINDOWS         16
+#define DISPLAY_TIMEOUT (20 * SECOND)
+
+enum fiber_state {
+    FIBER_READY,
+    FIBER_POLLING,
+    FIBER_AT_BARRIER,
+    FIBER_FINISHED
+};
+
+struct fiber {
+    struct fiber *next;
+    struct team *team;
+    enum fiber_state state;
+    unsigned id[3];
+    uint8_t *stack;
+    ucontext_t context;
+};
+
+/* A resident block of threads. */
+struct team {
+    struct team *next;
+    unsigned id[3];
+    unsigned started, finished, at_barrier;
+    struct fiber *fibers; /* the one to run next comes first */
+    struct fiber *last;
+    unsigned fiber_count;
+    struct {
+        const void *key;
+        uint8_t *bytes;
+        size_t size;
+    } arrays[SHARED_ARRAYS]; /* the dynamic part first */
+};
+
+struct grid {
+    struct context *context;
+    const struct launch *launch;
+    const struct function *function;
+    uint64_t blocks, started, start_ns;
+    unsigned threads, resident;
+    bool backwards;
+    struct team *teams;
+    uint64_t windows[WINDOWS]; /* ids of the registrations that arguments point into */
+    _Alignas(16) uint8_t args[MAX_ARGS_SIZE];
+};
+
+/* The slice in progress. */
+static struct {
+    struct grid *grid;
+    struct fiber *fiber;
+    long budget;
+    bool worked;
+    const struct block *recent[2];
+    ucontext_t engine;
+} slice;
+
+static struct fiber *spare_fibers;
+
+static void *must_have(void *memory)
+{
+    if (!memory || memory == MAP_FAILED)
+        violation("unmodelled", "the host has no memory left to run a kernel");
+    return memory;
+}
+
+/* ---- Fibers ---- */
+
+/* Not through ASan's wrapper, which prints a warning. */
+static void switch_to(ucontext_t *from, const ucontext_t *to)
+{
+    static int (*swap)(ucontext_t *, const ucontext_t *);
+    if (!swap)
+        *(void **)&swap = dlsym(dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD), "swapcontext");
+    swap(from, to);
+}
+
+static void yield(enum fiber_state state)
+{
+    slice.fiber->state = state;
+    switch_to(&slice.fiber->context, &slice.engine);
+}
+
+static void spend(void)
+{
+    if (--slice.budget < 0)
+        yield(FIBER_READY);
+}
+
+static void spread(unsigned id[3], uint64_t index, uint64_t count, const unsigned extent[3])
+{
+    index = slice.grid->backwards ? count - 1 - index : index;
+    id[0] = index % extent[0];
+    id[1] = index / extent[0] % extent[1];
+    id[2] = index / extent[0] / extent[1];
+}
+
+/* A finished fiber rests in the yield, from where its next use goes on. */
+static void run_fiber(void)
+{
+    for (;; yield(FIBER_FINISHED)) {
+        struct fiber *fiber = slice.fiber;
+        const struct grid *grid = slice.grid;
+        while (fiber->team->started < grid->threads) {
+            spread(fiber->id, fiber->team->started++, grid->threads, grid->launch->block);
+            grid->function->run(grid->args);
+            fiber->team->finished++;
+            slice.worked = true;
+            spend();
+        }
+    }
+}
+
+static struct fiber *fiber_create(void)
+{
+    struct fiber *volatile fiber = must_have(calloc(1, sizeof(*fiber)));
+    fiber->stack = must_have(mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE,
+                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0));
+    mprotect(fiber->stack, config.page, PROT_NONE);
+    getcontext(&fiber->context);
+    fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = STACK_SIZE};
+    makecontext(&fiber->context, run_fiber, 0);
+    return fiber;
+}
+
+static void fiber_release(struct fiber *fiber)
+{
+    if (fiber->state == FIBER_FINISHED) {
+        fiber->next = spare_fibers;
+        spare_fibers = fiber;
+    } else {
+        munmap(fiber->stack, STACK_SIZE);
+        free(fiber);
+    }
+}
+
+/* ---- What a kernel calls ---- */
+
+/* The fiber is never resumed. */
+static void fail(CUresult code)
+{
+    engine_fault(slice.grid->context->gpu, code);
+    slice.budget = -1;
+    yield(FIBER_READY);
+}
+
+static bool is_private(const void *address, size_t size)
+{
+    const struct module *module = slice.grid->function->module;
+    const struct team *team = slice.fiber->team;
+    if (range_within(address, size, slice.fiber->stack, STACK_SIZE) ||
+        range_within(address, size, &grid_services, sizeof(grid_services)) ||
+        range_within(address, size, slice.grid->args, MAX_ARGS_SIZE) ||
+        range_within(address, size, (void *)module->code_start,
+                     module->code_end - module->code_start))
+        return true;
+    for (int i = 0; i < SHARED_ARRAYS && team->arrays[i].bytes; i++)
+        if (range_within(address, size, team->arrays[i].bytes, team->arrays[i].size))
+            return true;
+    return false;
+}
+
+static bool came_through_window(const struct block *block)
+{
+    for (int i = 0; i < WINDOWS; i++)
+        if (slice.grid->windows[i] == block->id)
+            return true;
+    return false;
+}
+
+static const struct block *reach(const void *address, size_t size)
+{
+    for (size_t i = 0; i < COUNT_OF(slice.recent); i++) {
+        const struct block *block = slice.recent[i];
+        if (block && range_within(address, size, (void *)block->base, block->size))
+            return block;
+    }
+    struct block *block = block_of_range((uintptr_t)address, size);
+    if (!block || !block_reachable(block, slice.grid->context))
+        return NULL;
+    if (block->kind == BLOCK_WINDOW)
+        violation("unmodelled", "a kernel reads the address of registered memory from memory");
+    if (block->twin && !came_through_window(block))
+        return NULL;
+    block_open(block);
+    block_open(block_at((uintptr_t)address + size - 1));
+    slice.recent[1] = slice.recent[0];
+    return slice.recent[0] = block;
+}
+
+/* Any switch comes first, since memory may be closed again while the fiber is away. */
+static void on_access(const void *address, unsigned long size, unsigned long alignment, int writes)
+{
+    spend();
+    if (!size || is_private(address, size))
+        return;
+    if (!reach(address, size))
+        fail(ILLEGAL_ADDRESS);
+    if ((uintptr_t)address & (alignment - 1))
+        fail(MISALIGNED_ADDRESS);
+    slice.worked |= writes;
+}
+
+static unsigned long on_atomic(enum cpu_atomic kind, const volatile void *address, unsigned width,
+                               unsigned long value, unsigned long expected)
+{
+    void *word = (void *)address;
+    on_access(word, width, width, kind != CPU_LOAD && kind != CPU_REPLACE);
+    if (kind == CPU_STORE) {
+        word_store(word, width, value);
+        return 0;
+    }
+    const struct block *block = kind == CPU_ADD_SYSTEM ? block_at((uintptr_t)word) : NULL;
+    if (block && !block->pages && block->kind != BLOCK_MANAGED &&
+        !config.attributes[ATTR_HOST_ATOMICS])
+        violation("host atomics", "kernel %s updates host memory at system scope across PCIe",
+                  slice.grid->function->name);
+    for (;;) {
+        uint64_t old = word_load(word, width);
+        if (kind == CPU_LOAD || (kind == CPU_REPLACE && old != expected) ||
+            word_replace(word, width, old, kind == CPU_REPLACE ? value : old + value))
+            return old;
+    }
+}
+
+static unsigned on_index(enum cpu_index which, unsigned dimension)
+{
+    const unsigned *const values[] = {slice.fiber->id, slice.fiber->team->id,
+                                      slice.grid->launch->block, slice.grid->launch->grid};
+    return values[which][MIN(dimension, 2)];
+}
+
+static void add_array(struct team *team, int index, const void *key, size_t size)
+{
+    team->arrays[index].key = key;
+    team->arrays[index].size = size;
+    team->arrays[index].bytes = memset(must_have(malloc(size + 1)), JUNK, size);
+}
+
+static void *on_shared(const void *key, unsigned long size)
+{
+    struct team *team = slice.fiber->team;
+    for (int i = 0; i < SHARED_ARRAYS; i++) {
+        if (!team->arrays[i].bytes)
+            add_array(team, i, key, size);
+        if (team->arrays[i].key == key)
+            return team->arrays[i].bytes;
+    }
+    violation("unmodelled", "a kernel with %d shared arrays or more", SHARED_ARRAYS);
+}
+
+static void on_barrier(void)
+{
+    slice.fiber->team->at_barrier++;
+    yield(FIBER_AT_BARRIER);
+}
+
+static void on_sleep(void)
+{
+    yield(FIBER_POLLING);
+}
+
+static void on_trap(void)
+{
+    fail(LAUNCH_FAILED);
+}
+
+const struct cpu_services grid_services = {on_access,  on_atomic, on_index, on_shared,
+                                           on_barrier, on_sleep,  on_trap};
+
+/* ---- Blocks ---- */
+
+static void enqueue(struct team *team, struct fiber *fiber)
+{
+    fiber->next = NULL;
+    *(team->fibers ? &team->last->next : &team->fibers) = fiber;
+    team->last = fiber;
+    team->fiber_count++;
+}
+
+static struct fiber *dequeue(struct team *team)
+{
+    struct fiber *fiber = team->fibers;
+    team->fibers = fiber->next;
+    team->fiber_count--;
+    return fiber;
+}
+
+static void resume(struct team *team, struct fiber *fiber)
+{
+    if (fiber->state != FIBER_AT_BARRIER) {
+        slice.fiber = fiber;
+        switch_to(&slice.engine, &fiber->context);
+        slice.budget -= 20;
+    }
+    if (fiber->state == FIBER_FINISHED)
+        fiber_release(fiber);
+    else
+        enqueue(team, fiber);
+}
+
+/* Gives each thread a turn. False if they are all polling, or waiting for one that is. */
+static bool run_round(struct team *team)
+{
+    for (unsigned turns = team->fiber_count; turns && slice.budget >= 0; turns--)
+        resume(team, dequeue(team));
+    while (team->started < slice.grid->threads && slice.budget >= 0) {
+        struct fiber *fiber = spare_fibers ? spare_fibers : fiber_create();
+        spare_fibers = fiber->next;
+        fiber->team = team;
+        resume(team, fiber);
+    }
+    if (!team->at_barrier || team->at_barrier + team->finished < slice.grid->threads)
+        return false;
+    for (struct fiber *fiber = team->fibers; fiber; fiber = fiber->next)
+        fiber->state = fiber->state == FIBER_AT_BARRIER ? FIBER_READY : fiber->state;
+    team->at_barrier = 0;
+    return true;
+}
+
+static void team_destroy(struct team *team)
+{
+    while (team->fibers)
+        fiber_release(dequeue(team));
+    for (int i = 0; i < SHARED_ARRAYS; i++)
+        free(team->arrays[i].bytes);
+    free(team);
+}
+
+static struct team *team_create(struct grid *grid)
+{
+    struct team *team = must_have(calloc(1, sizeof(*team)));
+    spread(team->id, grid->started++, grid->blocks, grid->launch->grid);
+    add_array(team, 0, NULL, grid->launch->shared_bytes);
+    return team;
+}
+
+/* ---- Grids ---- */
+
+/* The CPU cannot map private pages twice, so the kernel gets the host's address after all. */
+static void translate_windows(struct grid *grid)
+{
+    for (unsigned i = 0, count = 0; i < grid->function->parameter_count && count < WINDOWS; i++) {
+        uint64_t address;
+        uint8_t *argument = grid->args + grid->function->parameters[i].offset;
+        if (grid->function->parameters[i].size != sizeof(address))
+            continue;
+        memcpy(&address, argument, sizeof(address));
+        const struct block *block = block_at(address);
+        if (!block || block->kind != BLOCK_WINDOW)
+            continue;
+        address += block->twin->base - block->base;
+        memcpy(argument, &address, sizeof(address));
+        grid->windows[count++] = block->id;
+    }
+}
+
+static struct grid *grid_create(struct context *context, const struct launch *launch,
+                                const struct function *function)
+{
+    struct grid *grid = must_have(calloc(1, sizeof(*grid)));
+    grid->context = context;
+    grid->launch = launch;
+    grid->function = function;
+    grid->blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
+    grid->threads = launch->block[0] * launch->block[1] * launch->block[2];
+    grid->backwards = roll(2);
+    grid->start_ns = now_ns();
+    memcpy(grid->args, launch->heap_args ? launch->heap_args : launch->args, launch->args_size);
+    translate_windows(grid);
+    return grid;
+}
+
+void grid_destroy(struct grid *grid)
+{
+    for (struct team *team; grid && (team = grid->teams); team_destroy(team))
+        grid->teams = team->next;
+    free(grid);
+}
+
+/* Goes once through the resident blocks and on to new ones, as far as the budget lasts. */
+static void run_slice(struct grid *grid)
+{
+    for (struct team **link = &grid->teams; slice.budget >= 0;) {
+        if (!*link && (grid->started == grid->blocks || grid->resident == RESIDENT_BLOCKS))
+            return;
+        if (!*link) {
+            *link = team_create(grid);
+            grid->resident++;
+        }
+        struct team *team = *link;
+        while (run_round(team) && slice.budget >= 0)
+            continue;
+        if (team->finished < grid->threads) {
+            link = &team->next;
+            continue;
+        }
+        *link = team->next;
+        grid->resident--;
+        team_destroy(team);
+    }
+}
+
+/* So that a block that never yields does not starve the other resident ones. */
+static void rotate(struct grid *grid)
+{
+    struct team *first = grid->teams, *last = first;
+    if (!first || !first->next)
+        return;
+    while (last->next)
+        last = last->next;
+    grid->teams = first->next;
+    first->next = NULL;
+    last->next = first;
+}
+
+enum step launch_step(struct queue *queue, const struct launch *launch)
+{
+    if (!handle_is_live(launch->function))
+        violation("lifetime", "a module was unloaded under queued work");
+    const struct function *function = handle_object(HANDLE_FUNCTION, launch->function);
+    if (!function->has_code)
+        return STEP_DONE;
+    if (!queue->grid)
+        queue->grid = grid_create(queue->context, launch, function);
+    struct grid *grid = queue->grid;
+    slice.grid = grid;
+    slice.budget = SLICE_ACCESSES;
+    slice.worked = false;
+    slice.recent[0] = slice.recent[1] = NULL;
+    module_swap_variables(function->module);
+    run_slice(grid);
+    module_swap_variables(function->module);
+    if (!grid->teams && grid->started == grid->blocks) {
+        grid_destroy(grid);
+        queue->grid = NULL;
+        return STEP_DONE;
+    }
+    rotate(grid);
+    if (config.attributes[ATTR_WATCHDOG] && now_ns() - grid->start_ns > DISPLAY_TIMEOUT)
+        engine_fault(queue->context->gpu, LAUNCH_TIMEOUT);
+    return slice.worked || queue->context->gpu->sticky ? STEP_WORKED : STEP_POLLING;
+}

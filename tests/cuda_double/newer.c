@@ -1,0 +1,63 @@
+/* The functions that came after driver 11.8. The old variant of the library is built without them.
+ */
+#include "module.h"
+
+#ifdef DOUBLE_OLD_DRIVER
+const bool lacks_newer_functions = true;
+#else
+const bool lacks_newer_functions = false;
+
+CUresult cuModuleGetFunctionCount(unsigned *count, CUmodule handle)
+{
+    ENTER(cuModuleGetFunctionCount);
+    struct module *module;
+    DEMAND(count, INVALID_VALUE);
+    TRY(module_of(handle, &module));
+    *count = 0;
+    for (const struct function *function = module->functions; function; function = function->next)
+        ++*count;
+    return SUCCESS;
+}
+
+/* This does not load them. */
+CUresult cuModuleEnumerateFunctions(CUfunction *functions, unsigned count, CUmodule handle)
+{
+    ENTER(cuModuleEnumerateFunctions);
+    struct module *module;
+    DEMAND(functions, INVALID_VALUE);
+    TRY(module_of(handle, &module));
+    for (const struct function *f = module->functions; f && count; f = f->next, count--)
+        *functions++ = f->handle;
+    return SUCCESS;
+}
+
+CUresult cuFuncLoad(CUfunction handle)
+{
+    ENTER(cuFuncLoad);
+    struct function *function;
+    TRY(function_of(handle, &function));
+    return function_load(function);
+}
+
+CUresult cuFuncGetName(const char **name, CUfunction handle)
+{
+    ENTER(cuFuncGetName);
+    struct function *function;
+    DEMAND(name, INVALID_VALUE);
+    TRY(function_of(handle, &function));
+    *name = function->name;
+    return SUCCESS;
+}
+
+CUresult cuFuncGetParamInfo(CUfunction handle, size_t index, size_t *offset, size_t *size)
+{
+    ENTER(cuFuncGetParamInfo);
+    struct function *function;
+    TRY(function_of(handle, &function));
+    DEMAND(offset && index < function->parameter_count, INVALID_VALUE);
+    *offset = function->parameters[index].offset;
+    if (size)
+        *size = function->parameters[index].size;
+    return SUCCESS;
+}
+#endif
