@@ -27,13 +27,20 @@ else()
   set(flat_scratch -Xclang -target-feature -Xclang +enable-flat-scratch)
 endif()
 
-isa_code_object(plain kernels.cl ${opencl} -O0 -mcode-object-version=4)
+# At -O0, clang 16 reloads spilled registers before it restores EXEC, which gives wrong results.
+# 14 and 19 do not; the versions between are not trusted.
+set(lowest -O0)
+if(KEEL_CLANG_MAJOR GREATER 14 AND KEEL_CLANG_MAJOR LESS 19)
+  set(lowest -O2)
+endif()
+
+isa_code_object(plain kernels.cl ${opencl} ${lowest} -mcode-object-version=4)
 isa_code_object(flat-scratch kernels.cl ${opencl} -O1 -mcode-object-version=4 ${flat_scratch})
 isa_code_object(optimised kernels.cl ${opencl} -O3 -mcode-object-version=${newest})
 isa_code_object(assembly instructions.s)
 add_custom_target(vgpu_isa_kernels DEPENDS ${objects})
 
-keel_unit_test(vgpu_isa SOURCES arithmetic.c execution.c harness.c instructions.c
+keel_unit_test(vgpu_isa SOURCES arithmetic.c execution.c harness.c instructions.c random_code.c
                LIBRARIES keel_vgpu_isa m)
 target_compile_options(vgpu_isa PRIVATE -ffp-contract=off)
 add_dependencies(vgpu_isa vgpu_isa_kernels)

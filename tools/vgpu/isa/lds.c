@@ -200,6 +200,8 @@ const struct op *lds_op(unsigned opcode)
         MOVE(61, "swizzle_b32", swizzle, 4, 0)
         MOVE(62, "permute_b32", push, 4, 0)
         MOVE(63, "bpermute_b32", pull, 4, 0)
+        MOVE(153, "gws_init", NULL, 0, 0)
+        MOVE(157, "gws_barrier", NULL, 0, 0)
         MOVE(189, "consume", NULL, 0, 0)
         MOVE(190, "append", NULL, 0, 0)
     default:

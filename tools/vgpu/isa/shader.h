@@ -47,7 +47,7 @@ struct shader_bus {
      * congruent to `address` modulo 8, and is used only until the next call on this bus. Aligned
      * accesses and atomics are made on it with the CPU's atomic instructions.
      *
-     * Instructions are fetched a few words at a time, and cached until the dispatch ends.
+     * Instructions are fetched a word at a time, and cached until the dispatch ends.
      */
     void *(*translate)(void *context, uint64_t address, size_t size, unsigned access);
 
