@@ -43,7 +43,7 @@ keel_status keel_packet_barrier(keel_packet *packet, const keel_signal *deps, ui
     packet_barrier(&built, NO_SIGNAL, (hsa_signal_t){done.handle});
     for (uint32_t i = 0; i < count; i++)
         built.barrier.dep_signal[i].handle = deps[i].handle;
-    built.word0 = BARRIER_ACQUIRE | BARRIER_RELEASE;
+    built.word0 = BARRIER_ACQUIRE | RELEASE(HSA_FENCE_SCOPE_SYSTEM);
     memcpy(packet, &built, sizeof(built));
     return KEEL_OK;
 }
