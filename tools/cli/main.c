@@ -12,7 +12,7 @@ static const struct command {
 } commands[] = {
     {"keel info", cli_info, "list the GPUs, their regions and their capabilities"},
     {"keel demo", cli_demo, "move data through each kind of memory and run kernels"},
-    // {"keel bench", cli_bench, "measure submission cost, latency, bandwidth and pools"},
+    {"keel bench", cli_bench, "measure submission cost, latency, bandwidth and pools"},
     {"keel replay", cli_replay, "run a recorded allocation log through a pool"},
     {"keel doctor", cli_doctor, "find out whether RDMA works here, and by which route"},
     {"keel vgpu", cli_vgpu, "run a command on a virtual AMD GPU"},

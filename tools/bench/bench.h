@@ -1,0 +1,130 @@
+/* The harness of `keel bench`. A group is a function that measures some results and reports them:
+ *
+ *     if (bench_wants(bench, "pool/small", "allocate and free 4 KiB")) {
+ *         struct side sides[] = {{run_keel, &ours}, {run_peer, &theirs}};
+ *         bench_interleave(bench, sides, 2, 31);
+ *         bench_report(bench, &(struct result){.value = sides[0].median, .peer = "UMF",
+ *                                              .peer_value = sides[1].median,
+ *                                              .target = {TIMES_BETTER, 3}});
+ *     }
+ *
+ * Names are stored in users' results, so each keeps its meaning. One thread uses the harness. */
+#ifndef KEEL_TOOLS_BENCH_BENCH_H
+#define KEEL_TOOLS_BENCH_BENCH_H
+
+#include <stdlib.h>
+
+#include "cli.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+enum unit {
+    UNIT_NS,
+    UNIT_BYTES,
+    UNIT_BYTES_PER_SECOND,
+    UNIT_RATIO,
+    UNIT_COUNT
+};
+
+struct target {
+    enum {
+        NO_TARGET,
+        TIMES_BETTER,  /* peer / value is at least the figure */
+        TIMES_AT_MOST, /* value / peer is at most the figure */
+        ADDS_AT_MOST,  /* value - peer */
+        AT_MOST        /* the value itself; needs no peer */
+    } kind;
+    double figure;
+};
+
+/* Round trips, in nanoseconds. */
+struct distribution {
+    double *sorted; /* from cli_allocate; the harness frees it */
+    size_t count;
+    double call_ns, per_second;
+};
+
+struct result {
+    /* Set by the harness, from bench_wants. */
+    char name[64];
+    const char *summary;
+    char skipped[256];
+
+    enum unit unit;
+    double value;
+    const char *peer; /* a static string; NULL if there was none to measure */
+    double peer_value;
+    struct target target;
+    struct distribution round_trips;
+};
+
+struct bench {
+    /* The options. */
+    bool quick; /* only prove that it works: make every loop short */
+    keel_config config;
+    const char *const *traces; /* allocation logs, from --trace */
+    size_t trace_count;
+
+    /* The harness's own. */
+    bool listing, json, failed;
+    char *const *filters;
+    size_t filter_count;
+    bool tried_device;
+    keel_device_info info; /* once bench_has_device has said so */
+    struct result *results;
+    size_t result_count;
+};
+
+/* The groups. */
+void bench_start_up(struct bench *bench);
+void bench_costs(struct bench *bench);
+void bench_driver(struct bench *bench);
+void bench_paths(struct bench *bench);
+void bench_copies(struct bench *bench);
+void bench_pools(struct bench *bench);
+void bench_regcache(struct bench *bench);
+
+/* Whether to measure this result. If so, bench_report or bench_skip must follow. The name is
+ * copied; the summary is static. */
+bool bench_wants(struct bench *bench, const char *name, const char *summary);
+void bench_report(struct bench *bench, const struct result *result);
+void bench_skip(struct bench *bench, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Whether there is a GPU with these capabilities. If not, it skips the result. */
+bool bench_has_device(struct bench *bench, uint64_t caps);
+
+/* Ends the program unless a Keel call succeeds. */
+#define MUST(call) bench_must(call, #call)
+void bench_must_fail(keel_status status, const char *call) __attribute__((noreturn));
+
+static inline void bench_must(keel_status status, const char *call)
+{
+    if (__builtin_expect(status != KEEL_OK, 0))
+        bench_must_fail(status, call);
+}
+
+/* ---- Measuring ---- */
+
+struct side {
+    double (*measure)(void *ctx); /* one round; NULL for a peer that is absent */
+    void *ctx;
+    double median;
+};
+
+/* Warms every side up, then gives each a turn in each round, with a rotating start. */
+void bench_interleave(const struct bench *bench, struct side *sides, size_t count, unsigned rounds);
+
+double wall_ns(void);
+
+/* This thread's CPU time. cpu_since leaves out the cost of reading the clock. */
+double cpu_ns(void);
+double cpu_since(double start);
+
+void sort_samples(double *samples, size_t count);
+double quantile(const double *sorted, size_t count, double fraction);
+
+/* Opens a module that lies in the build tree's or the installation's library folder. NULL if it
+ * was not built, or cannot be loaded. */
+void *bench_open_module(const char *file);
+
+#endif
