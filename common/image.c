@@ -280,7 +280,7 @@ const char *elf_image_string(const struct elf_image *image, size_t table, size_t
 bool elf_image_symbols(const struct elf_image *image, const Elf64_Shdr *section,
                        const Elf64_Sym **symbols, size_t *count)
 {
-    if (!section || (section->sh_type != SHT_SYMTAB && section->sh_type != SHT_DYNSYM) ||
+    if ((section->sh_type != SHT_SYMTAB && section->sh_type != SHT_DYNSYM) ||
         section->sh_offset % 8 || section->sh_size % sizeof(Elf64_Sym) || !section->sh_size)
         return false;
     *symbols = (const void *)(image->bytes + section->sh_offset);

@@ -127,7 +127,7 @@ static keel_status read_symbols(const struct elf_image *image, const Elf64_Shdr 
 {
     const Elf64_Sym *symbols;
     size_t count;
-    if (!elf_image_symbols(image, table, &symbols, &count))
+    if (!table || !elf_image_symbols(image, table, &symbols, &count))
         return fail_damaged("its symbol table is unreadable");
     for (size_t i = 0; i < count; i++) {
         size_t section = symbols[i].st_shndx;

@@ -132,6 +132,21 @@ static bool section_is_sound(const struct checker *checker, const Elf64_Shdr *se
            section_is_loaded(checker, section);
 }
 
+static bool is_named(const struct checker *checker, const Elf64_Shdr *section, const char *name)
+{
+    const struct elf_image *image = &checker->image;
+    return strcmp(elf_image_string(image, image->section_names, section->sh_name), name) == 0;
+}
+
+/* Older releases of ROCr find these by name and take their type for granted; newer ones, by type.
+ */
+static bool name_suits_type(const struct checker *checker, const Elf64_Shdr *section)
+{
+    return is_named(checker, section, ".symtab") == (section->sh_type == SHT_SYMTAB) &&
+           (!is_named(checker, section, ".strtab") || section->sh_type == SHT_STRTAB) &&
+           (!is_named(checker, section, ".note") || section->sh_type == SHT_NOTE);
+}
+
 static keel_status check_sections(const struct checker *checker)
 {
     static const Elf64_Shdr none;
@@ -143,6 +158,8 @@ static keel_status check_sections(const struct checker *checker)
         const Elf64_Shdr *section = elf_image_section(image, i);
         if (!section_is_sound(checker, section))
             return fail_damaged("section %zu is out of place", i);
+        if (!name_suits_type(checker, section))
+            return fail_damaged("the name of section %zu does not suit its type", i);
         if (section->sh_flags & SHF_ALLOC)
             used += section->sh_size;
     }
@@ -287,7 +304,7 @@ static keel_status read_notes(const struct checker *checker, const Elf64_Shdr *s
         if (note.n_type == NOTE_METADATA && note.n_namesz == sizeof("AMDGPU") &&
             memcmp(bytes + name, "AMDGPU", sizeof("AMDGPU")) == 0) {
             TRY(metadata_read(bytes + body, note.n_descsz, object));
-            *found = true;
+            *found |= is_named(checker, section, ".note");
         }
         at = body + align_up(note.n_descsz, 4);
     }

@@ -20,6 +20,9 @@ if(cuda_backend IN_LIST backends)
   target_include_directories(unit_cuda_images PRIVATE "${PROJECT_SOURCE_DIR}/cuda_drv")
   add_dependencies(unit_cuda_images keel_sample_images)
 
+  keel_platform_test(unit_cuda_driver SOURCES cuda_driver.c KERNELS other
+                     PLATFORMS cuda-server cuda-old LIBRARIES ${CMAKE_DL_LIBS})
+
   find_path(KEEL_CUDA_INCLUDE_DIR cudaTypedefs.h PATHS /usr/local/cuda ENV CUDA_PATH
             PATH_SUFFIXES include)
   if(KEEL_CUDA_INCLUDE_DIR)

@@ -8,6 +8,8 @@
 
 #if CUDA_VERSION >= 13000
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these macros take types and members */
+
 #define SAME_TYPE(a, b) assert_true(__builtin_types_compatible_p(a, b))
 
 TEST(constants_have_nvidias_values)
@@ -129,6 +131,8 @@ TEST(exports_have_those_prototypes)
     SAME_TYPE(drv_result(*) parameters, __typeof__(&cu##name##suffix));
     DRV_FUNCTIONS(CHECK_EXPORT)
 }
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #else
 

@@ -273,3 +273,36 @@ TEST(the_compilers_log_is_in_the_error)
     assert_message("newer than the driver");
     assert_contains(strchr(keel_last_error(), '\n'), "99.0");
 }
+
+/* The PTX of tests/kernels/other.cl, as the one entry of a fatbin. */
+static struct sample fatbin_for(unsigned sm)
+{
+    struct sample ptx = sample("other.ptx");
+    size_t room = (ptx.size + 8) / 8 * 8;
+    struct sample fatbin = {calloc(1, 80 + room), 80 + room};
+    assert_non_null(fatbin.bytes);
+    test_defer(free, fatbin.bytes);
+    put(fatbin.bytes, 0x00100001ba55ed50, 8);
+    put(fatbin.bytes + 8, 64 + room, 8);
+    put(fatbin.bytes + 16, 0x0000004001010001, 8);
+    put(fatbin.bytes + 24, room, 8);
+    put(fatbin.bytes + 44, sm, 4);
+    memcpy(fatbin.bytes + 80, ptx.bytes, ptx.size);
+    return fatbin;
+}
+
+TEST(a_fatbin_runs_or_is_refused_with_its_targets)
+{
+    keel_module *module;
+    struct sample fatbin = fatbin_for(120);
+    assert_status(keel_module_load(test_device(), fatbin.bytes, fatbin.size, &module),
+                  KEEL_ERR_BAD_MODULE);
+    assert_message("%s, cannot load the fatbin for compute_120", test_info().arch);
+
+    fatbin = fatbin_for(70);
+    assert_ok(keel_module_load(test_device(), fatbin.bytes, fatbin.size, &module));
+    uint32_t *word = new_word();
+    assert_ok(LAUNCH(test_stream(), test_kernel_of(module, "identify"), 1, 1, &word));
+    test_sync(test_stream());
+    assert_int_equal(*word, 'B');
+}

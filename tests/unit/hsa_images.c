@@ -195,7 +195,7 @@ TEST(every_truncation_is_refused)
 TEST(an_old_unlinked_or_stripped_object_is_refused_with_the_cure)
 {
     struct sample image = sample("sample.v4.co");
-    section_of_type(image, SHT_SYMTAB)->sh_type = SHT_PROGBITS;
+    *section_of_type(image, SHT_SYMTAB) = (Elf64_Shdr){.sh_type = SHT_PROGBITS};
     assert_refused(image, "do not strip");
     ((Elf64_Ehdr *)image.bytes)->e_type = ET_REL;
     assert_refused(image, "ld.lld -shared");
@@ -217,6 +217,16 @@ TEST(nothing_may_point_outside_the_loaded_image)
     segment->p_memsz = GIB;
     assert_refused(image, "its segments claim");
     segment->p_memsz = 1;
+    assert_refused(image, "out of place");
+}
+
+TEST(sections_that_would_crash_rocr_5_are_refused)
+{
+    struct sample image = sample("sample.v4.co");
+    Elf64_Shdr *variables = section_of_type(image, SHT_NOBITS);
+    variables->sh_name = section_of_type(image, SHT_NOTE)->sh_name;
+    assert_refused(image, "does not suit its type");
+    variables->sh_addralign = UINT64_C(1) << 32;
     assert_refused(image, "out of place");
 }
 
