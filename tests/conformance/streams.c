@@ -137,6 +137,31 @@ TEST(every_kernel_sees_its_own_arguments_over_several_wraps)
     }
 }
 
+TEST(large_arguments_stay_intact_until_their_kernel_has_run)
+{
+    enum {
+        COUNT = 600
+    };
+    uint32_t *words = zeroed_words(2 * COUNT), table[750] = {0};
+    keel_kernel *kernel = test_kernel("store_ends");
+    keel_stream *stream = stream_with(256, KEEL_STREAM_NO_WAIT);
+
+    /* The hold lasts until the stream is full, and the rest goes in as room appears. */
+    struct hold *hold = hold_stream(stream);
+    for (uint32_t i = 0; i < 2 * COUNT; i += 2) {
+        uint32_t *out = &words[i];
+        table[0] = i;
+        table[749] = i + 1;
+        if (LAUNCH(stream, kernel, 1, 1, &out, table) == KEEL_OK)
+            continue;
+        hold_release(hold);
+        assert_eventually(LAUNCH(stream, kernel, 1, 1, &out, table) == KEEL_OK);
+    }
+    test_sync(stream);
+    for (uint32_t i = 0; i < 2 * COUNT; i++)
+        assert_int_equal(words[i], i);
+}
+
 TEST(overlapping_launches_all_finish_before_what_follows)
 {
     enum {

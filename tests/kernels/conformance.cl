@@ -168,3 +168,14 @@ KERNEL void echo(__global void *channel, uint size, __global uint *count)
     }
     *count = sent;
 }
+
+struct table {
+    uint words[750];
+};
+
+/* Arguments so large that their space runs out before a stream's depth does. */
+KERNEL void store_ends(__global uint *out, struct table table)
+{
+    out[0] = table.words[0];
+    out[1] = table.words[749];
+}
