@@ -24,11 +24,13 @@ static const char help[] =
     "HIP is measured too if it can be loaded. A missed target does not change the exit status.\n";
 
 static void (*const groups[])(struct bench *bench) = {
-    // bench_start_up,
-    // bench_costs,
-    // bench_driver,
-    // bench_paths,
-    // bench_copies,
+    bench_start_up,
+    bench_costs,
+    bench_raw_submit,
+    bench_full_stream,
+    bench_driver,
+    bench_paths,
+    bench_copies,
     // bench_pools,
     // bench_regcache,
     NULL,

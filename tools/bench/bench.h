@@ -78,6 +78,8 @@ struct bench {
 /* The groups. */
 void bench_start_up(struct bench *bench);
 void bench_costs(struct bench *bench);
+void bench_raw_submit(struct bench *bench);
+void bench_full_stream(struct bench *bench);
 void bench_driver(struct bench *bench);
 void bench_paths(struct bench *bench);
 void bench_copies(struct bench *bench);
@@ -102,6 +104,16 @@ static inline void bench_must(keel_status status, const char *call)
     if (__builtin_expect(status != KEEL_OK, 0))
         bench_must_fail(status, call);
 }
+
+/* Likewise for a peer's call, which gives 0 for success. */
+static inline void peer_must(int error, const char *call)
+{
+    if (__builtin_expect(error != 0, 0))
+        exit(cli_fail("%s failed with error %d", call, error));
+}
+
+/* Stores the address of a peer's function in `*function`. False if there is no such symbol. */
+bool peer_bind(void *library, const char *name, void *function);
 
 /* ---- Measuring ---- */
 

@@ -1,11 +1,11 @@
-/* Clocks, medians and interleaving. */
+/* Clocks, medians, interleaving, and loading peers. */
 #include <dlfcn.h>
 #include <libgen.h>
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "bench.h"
 
@@ -99,4 +99,11 @@ void *bench_open_module(const char *file)
     snprintf(folder, sizeof(folder), "%s", library.dli_fname);
     snprintf(path, sizeof(path), "%s/%s", dirname(folder), file);
     return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+bool peer_bind(void *library, const char *name, void *function)
+{
+    void *symbol = library ? dlsym(library, name) : NULL;
+    memcpy(function, &symbol, sizeof(symbol));
+    return symbol != NULL;
 }
