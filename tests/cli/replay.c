@@ -1,43 +1,11 @@
 /* `keel replay`, run as a user runs it. */
-#include "support.h"
+#include "command.h"
 
 #include <cjson/cJSON.h>
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define SMALL       "small.csv"
-#define REPLAY(...) replay((const char *[]){"keel", "replay", __VA_ARGS__, NULL})
-
-struct run {
-    int status;
-    const char *out, *err;
-    size_t peak_resident_bytes;
-};
-
-static struct run replay(const char **arguments)
-{
-    const char *out = temporary_path("out"), *err = temporary_path("err");
-    posix_spawn_file_actions_t actions;
-    struct rusage usage;
-    int status = 0;
-    size_t size;
-    pid_t child;
-
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, 1, out, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    posix_spawn_file_actions_addopen(&actions, 2, err, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    assert_int_equal(
-        posix_spawn(&child, build_path("bin/keel"), &actions, NULL, (char **)arguments, environ),
-        0);
-    posix_spawn_file_actions_destroy(&actions);
-    assert_int_equal(wait4(child, &status, 0, &usage), child);
-    assert_true(WIFEXITED(status));
-    return (struct run){WEXITSTATUS(status), read_file(out, &size), read_file(err, &size),
-                        usage.ru_maxrss * KIB};
-}
+#define REPLAY(...) KEEL("replay", __VA_ARGS__)
 
 static uint64_t figure(struct run run, const char *name)
 {
