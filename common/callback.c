@@ -20,8 +20,11 @@ struct call {
     uint64_t token;
 };
 
-/* Guarded by the stream's lock. */
+/* The thread never takes the stream's lock. Its holder may be stuck in the driver, behind another
+ * thread's call that waits for the whole device and so for this stream's callbacks. */
 struct callbacks {
+    struct lock lock; /* of `calls` and `stopping` */
+    keel_stream *stream;
     pthread_t thread;
     struct list calls;
     bool stopping;
@@ -55,45 +58,52 @@ static void run(keel_stream *stream, struct call *call)
         struct waiter waiter =
             waiter_for(stream->gpu, stream->device->config.wait_mode, KEEL_FOREVER);
         status = marker_wait(call->marker, &waiter);
-        marker_release(call->marker);
     }
     call->fn(call->ctx, status);
     gpu_flush_host_visible(stream->gpu);
     stream->ops->queue_resume(stream->queue, call->token);
+    if (call->marker)
+        marker_release(call->marker);
     free(call);
 }
 
 /* NULL when it is time to stop. */
-static struct call *next_call(keel_stream *stream)
+static struct call *next_call(struct callbacks *callbacks)
 {
-    lock_acquire(&stream->lock);
-    struct callbacks *callbacks = stream->callbacks;
+    lock_acquire(&callbacks->lock);
     while (list_empty(&callbacks->calls) && !callbacks->stopping) {
         uint32_t seen = load_relaxed(&callbacks->changes);
-        lock_release(&stream->lock);
+        lock_release(&callbacks->lock);
         futex_wait(&callbacks->changes, seen);
-        lock_acquire(&stream->lock);
+        lock_acquire(&callbacks->lock);
     }
     struct list *node = list_empty(&callbacks->calls) ? NULL : callbacks->calls.next;
     if (node)
         list_remove(node);
-    lock_release(&stream->lock);
+    lock_release(&callbacks->lock);
     return node ? container_of(node, struct call, link) : NULL;
 }
 
 static void *serve(void *argument)
 {
-    keel_stream *stream = argument;
-    serving = stream;
+    struct callbacks *callbacks = argument;
+    serving = callbacks->stream;
     pthread_setname_np(pthread_self(), "keel-callback");
-    for (struct call *call; (call = next_call(stream));)
-        run(stream, call);
+    for (struct call *call; (call = next_call(callbacks));)
+        run(callbacks->stream, call);
     return NULL;
 }
 
-static void notify(struct callbacks *callbacks)
+/* NULL tells the thread to stop. */
+static void post(struct callbacks *callbacks, struct call *call)
 {
+    lock_acquire(&callbacks->lock);
+    if (call)
+        list_append(&callbacks->calls, &call->link);
+    else
+        callbacks->stopping = true;
     callbacks->changes++;
+    lock_release(&callbacks->lock);
     futex_wake(&callbacks->changes, 1);
 }
 
@@ -102,6 +112,7 @@ static keel_status start_thread(keel_stream *stream)
     struct callbacks *callbacks = calloc(1, sizeof(*callbacks));
     if (!callbacks)
         return fail_heap("a callback thread");
+    callbacks->stream = stream;
     list_init(&callbacks->calls);
 
     /* The program's signals are not for Keel's threads to take. */
@@ -112,7 +123,7 @@ static keel_status start_thread(keel_stream *stream)
     sigdelset(&all, SIGFPE);
     sigdelset(&all, SIGILL);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&callbacks->thread, NULL, serve, stream);
+    int error = pthread_create(&callbacks->thread, NULL, serve, callbacks);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error) {
         free(callbacks);
@@ -139,9 +150,8 @@ static keel_status issue_call(keel_stream *stream, void *operation)
     }
     line_note_stall(stream);
     line_count(stream, 1, false);
-    list_append(&stream->callbacks->calls, &call->link);
     *owned = NULL;
-    notify(stream->callbacks);
+    post(stream->callbacks, call);
     return KEEL_OK;
 }
 
@@ -188,13 +198,10 @@ void callback_stop(keel_stream *stream)
 {
     lock_acquire(&stream->lock);
     struct callbacks *callbacks = stream->callbacks;
-    if (callbacks) {
-        callbacks->stopping = true;
-        notify(callbacks);
-    }
     lock_release(&stream->lock);
     if (!callbacks)
         return;
+    post(callbacks, NULL);
     pthread_join(callbacks->thread, NULL);
     stream->callbacks = NULL;
     free(callbacks);

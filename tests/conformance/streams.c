@@ -391,6 +391,53 @@ TEST(a_callback_runs_with_no_further_call_and_past_another_streams_hold)
     assert_int_equal(*word, mixed(3));
 }
 
+struct caller {
+    void (*call)(void);
+    _Atomic pid_t id;
+    atomic_bool returned;
+};
+
+static void *run_caller(void *ctx)
+{
+    struct caller *caller = ctx;
+    caller->id = gettid();
+    caller->call();
+    caller->returned = true;
+    return NULL;
+}
+
+/* With the fixtures made beforehand, these only read them. */
+static void load_a_module(void)
+{
+    test_load_module(test_device(), "conformance");
+}
+
+static void launch_nothing(void)
+{
+    assert_ok(keel_stream_launch(test_stream(), test_kernel("nothing"), SHAPE(1, 1), NULL, 0));
+}
+
+/* Loading may wait for the whole device, and keep the launch inside the driver meanwhile. */
+TEST(callbacks_run_while_other_threads_are_stuck_in_the_driver)
+{
+    static struct caller callers[] = {{.call = load_a_module}, {.call = launch_nothing}};
+    static atomic_bool ran;
+    pthread_t threads[2];
+    launch_nothing();
+    struct hold *hold = hold_stream(test_stream());
+    assert_ok(keel_stream_call(test_stream(), set_flag, &ran));
+    hold_wait_reached(hold);
+    for (int i = 0; i < 2; i++) {
+        threads[i] = start_thread(run_caller, &callers[i]);
+        assert_eventually(callers[i].returned ||
+                          (callers[i].id && thread_is_asleep(callers[i].id)));
+    }
+    hold_release(hold);
+    assert_eventually(ran);
+    join_thread(threads[0]);
+    join_thread(threads[1]);
+}
+
 struct nested {
     keel_device *device;
     keel_stream *own, *other;
