@@ -2,9 +2,12 @@
  * idle stream and stays below its depth; the wait for it is not timed. */
 #include "hip.h"
 
-#define ROUNDS     41
-#define BATCHES    5 /* in a burst */
-#define BLOCK_SIZE 4096
+#define ROUNDS  41
+#define BATCHES 5 /* in a burst */
+/* HIP has a small ring of signals for each stream. A longer burst of its frees waits for the GPU,
+ * and would charge HIP for the device's time. */
+#define SIGNAL_BURST 16
+#define BLOCK_SIZE   4096
 
 struct scene {
     struct rig rig;
@@ -189,7 +192,7 @@ static const struct cost {
      "HIP",
      keel_blocks,
      hip_blocks,
-     500,
+     SIGNAL_BURST,
      {TIMES_BETTER, 20}},
 };
 
