@@ -318,7 +318,9 @@ struct backend {
     void (*queue_destroy)(struct queue *queue);
     keel_status (*queue_launch)(struct queue *queue, const keel_kernel *kernel,
                                 const struct shape *shape, void *const *args);
-    /* `stalled`: it may stay queued indefinitely, so keep it off engines that others share. */
+    /* `stalled`: it may stay queued indefinitely, so keep it off engines that others share.
+     * A copy or fill that the driver refuses still counts as an operation: slots taken for it
+     * cannot be given back, and a fill that is made of several copies may have begun. */
     keel_status (*queue_copy)(struct queue *queue, const struct copy *copy, bool stalled);
     keel_status (*queue_fill)(struct queue *queue, const struct fill *fill);
     /* With KEEL_CAP_VALUE_OPS. The write releases earlier results to the whole system. */

@@ -33,9 +33,9 @@ keel_status issue_copy(keel_stream *stream, void *copy)
         TRY(line_cover(stream, stream->stalled_until));
         TRY(line_reap(stream));
     }
-    TRY(stream->ops->queue_copy(stream->queue, copy, line_is_stalled(stream)));
-    line_count(stream, 1, false);
-    return KEEL_OK;
+    keel_status status = stream->ops->queue_copy(stream->queue, copy, line_is_stalled(stream));
+    line_count(stream, status != KEEL_NOT_READY, false);
+    return status;
 }
 
 static keel_status take_staging(keel_device *device, struct staging **out)

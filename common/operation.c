@@ -29,9 +29,9 @@ keel_status keel_stream_launch(keel_stream *stream, keel_kernel *kernel, const k
 
 keel_status issue_fill(keel_stream *stream, void *fill)
 {
-    TRY(stream->ops->queue_fill(stream->queue, fill));
-    line_count(stream, 1, false);
-    return KEEL_OK;
+    keel_status status = stream->ops->queue_fill(stream->queue, fill);
+    line_count(stream, status != KEEL_NOT_READY, false);
+    return status;
 }
 
 keel_status keel_stream_fill(keel_stream *stream, void *dst, size_t size, const void *pattern,

@@ -32,14 +32,17 @@ static keel_status run_begin(struct run *run, struct aql_queue *queue, uint32_t 
 }
 
 /* ROCr takes the agents only to choose an engine: one of the source's, if that is a GPU, and for
- * the link between the two. Only our GPU is known to reach both ranges, so it must be the one. */
+ * the link between the two. Only our GPU is known to reach both ranges, so it must be the one.
+ * Naming it twice would give a kernel on a queue of 64 slots, where ROCr spins once that is full.
+ */
 static void choose_agents(const struct hsa_gpu *gpu, const struct copy *copy, hsa_agent_t *dst,
                           hsa_agent_t *src)
 {
     const struct gpu *own = &gpu->base;
     struct gpu *far = copy->src_owner && copy->src_owner != own ? copy->src_owner : copy->dst_owner;
-    *dst = far ? hsa_gpu(far)->agent : gpu->cpu;
-    *src = !copy->src_owner && copy->dst_owner == own ? gpu->cpu : gpu->agent;
+    bool inward = !copy->src_owner && far == own;
+    *src = inward ? gpu->cpu : gpu->agent;
+    *dst = inward || (far && far != own) ? hsa_gpu(far)->agent : gpu->cpu;
 }
 
 /* Each copy has a signal of its own: without PCIe atomics, an engine stores to it. */
@@ -65,11 +68,11 @@ static void run_end(const struct run *run)
     ring_doorbell(&run->queue->ring, run->id + 1);
 }
 
-/* Within one GPU a kernel is the fastest way at any size, and ROCr would use one too. */
+/* Within one GPU a kernel is the fastest way at any size. */
 static bool suits_engine(const struct aql_queue *queue, const struct copy *copy, bool stalled)
 {
     const struct gpu *own = &queue->gpu->base;
-    return copy->size >= ENGINE_THRESHOLD && !stalled &&
+    return copy->size >= ENGINE_THRESHOLD && !stalled && queue->gpu->has_engines &&
            (copy->dst_owner != own || copy->src_owner != own) &&
            queue->busy_baton_count < MAX_BUSY_BATONS;
 }

@@ -179,6 +179,9 @@ static keel_status describe_limits(struct hsa_gpu *gpu)
     gpu->base.max_grid[1] = grid.y;
     gpu->base.max_grid[2] = grid.z;
     gpu->base.max_work_items = work_items; /* so each of a packet's 32-bit sizes fits too */
+
+    const char *sdma = getenv("HSA_ENABLE_SDMA");
+    gpu->has_engines = !sdma || strcmp(sdma, "0") != 0;
     return KEEL_OK;
 }
 
@@ -191,7 +194,7 @@ static bool system_offers(int attribute)
 
 static const char *why_no_remap(void)
 {
-    if (!rocr.amd_vmem_map)
+    if (!rocr.has_vmem)
         return "this ROCr has no virtual memory calls: install ROCr 6.0 or later";
     if (system_offers(ROCR_SYSTEM_VMEM_SUPPORTED))
         return NULL;

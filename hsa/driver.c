@@ -71,6 +71,12 @@ static keel_status resolve(void *library)
                         symbols[i].name);
         memcpy((char *)&rocr + symbols[i].offset, &function, sizeof(function));
     }
+    rocr.has_vmem = rocr.amd_vmem_address_reserve && rocr.amd_vmem_address_free &&
+                    rocr.amd_vmem_handle_create && rocr.amd_vmem_handle_release &&
+                    rocr.amd_vmem_map && rocr.amd_vmem_unmap && rocr.amd_vmem_set_access &&
+                    rocr.amd_vmem_get_access && rocr.amd_vmem_retain_alloc_handle &&
+                    rocr.amd_vmem_get_alloc_properties_from_handle &&
+                    rocr.amd_vmem_export_shareable_handle;
     rocr.library = library;
     return KEEL_OK;
 }

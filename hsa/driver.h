@@ -103,6 +103,7 @@ struct rocr {
     ROCR_REQUIRED(ROCR_DECLARE_REQUIRED)
     ROCR_OPTIONAL(ROCR_DECLARE_OPTIONAL)
     void *library; /* the dlopen handle */
+    bool has_vmem; /* every virtual memory call of 6.0 */
     uint64_t ticks_per_second;
 };
 

@@ -24,6 +24,7 @@ struct hsa_gpu {
     uint32_t isa_count;
 
     uint32_t max_queue_slots;
+    bool has_engines;          /* ROCr copies by SDMA, not by kernels of its own */
     uint64_t ticks_per_second; /* of packet timestamps; 0 if ROCr does not say */
 
     /* The nearest region of each kind, or NULL. */

@@ -26,7 +26,7 @@ TEST_ALONE_WITH(a_gpu_that_rocr_does_not_know_is_named, "KEEL_VGPU_TARGET=gfx90f
 TEST_ALONE_WITH(an_old_driver_costs_remapping_and_dma_bufs, "KEEL_VGPU_KFD_VERSION=1.11")
 {
     assert_int_equal(test_info().caps & (KEEL_CAP_REMAP | KEEL_CAP_DMABUF), 0);
-    assert_contains(device_gpu(test_device())->why_no_remap, rocr.amd_vmem_map ? "1.15" : "6.0");
+    assert_contains(device_gpu(test_device())->why_no_remap, rocr.has_vmem ? "1.15" : "6.0");
 }
 
 /* Large enough for the copy engines, and back through a queue that has made them hand over. */
@@ -156,4 +156,31 @@ TEST(a_mapping_is_found_from_any_address_in_it)
         hsa_backend.page_destroy(gpu, pages[i]);
     }
     hsa_backend.address_free(gpu, base, 8 * MIB);
+}
+
+/* ROCr's own copy kernels have a ring of 64 slots, and it spins in the call while that is full. */
+TEST(without_built_in_kernels_a_held_stream_takes_many_large_copies_and_fills)
+{
+    char *memory = test_alloc(KEEL_MEM_COARSE, 4 * MIB), seen;
+    struct gpu *gpu = device_gpu(test_device());
+    struct queue *queue;
+    uint64_t token;
+    assert_ok(hsa_backend.queue_create(gpu, KEEL_PRIORITY_NORMAL, 256, &queue));
+    aql_queue(queue)->builtins = NULL;
+    assert_ok(hsa_backend.queue_hold(queue, &token));
+    assert_ok(hsa_backend.queue_fill(queue, &(struct fill){memory, 2 * MIB, gpu, UINT64_MAX, 1}));
+    for (int i = 0; i < 70; i++)
+        assert_ok(hsa_backend.queue_copy(
+            queue, &(struct copy){memory + 2 * MIB, memory, 2 * MIB, gpu, gpu}, true));
+
+    struct marker *marker;
+    assert_ok(hsa_backend.marker_create(gpu, false, &marker));
+    assert_ok(hsa_backend.queue_mark(queue, marker));
+    hsa_backend.queue_resume(queue, token);
+    assert_eventually(hsa_backend.marker_query(marker) == KEEL_OK);
+    hsa_backend.queue_retire(queue, marker);
+    hsa_backend.marker_destroy(marker);
+    hsa_backend.queue_destroy(queue);
+    test_download(&seen, memory + 4 * MIB - 1, 1);
+    assert_int_equal((uint8_t)seen, 0xFF);
 }
