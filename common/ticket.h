@@ -22,6 +22,16 @@ static inline uint64_t ticket_take(keel_stream *stream)
     return ticket;
 }
 
+/* Whether all the stream's work is known to have finished, so that no ticket is needed. */
+static inline bool ticket_is_needless(keel_stream *stream)
+{
+    if (!lock_try(&stream->lock))
+        return false;
+    bool idle = stream->retired == stream->operations && !stream->exposed;
+    lock_release(&stream->lock);
+    return idle;
+}
+
 /* Whether it is already known to be complete. */
 static inline bool ticket_passed(uint64_t ticket)
 {

@@ -86,17 +86,13 @@ INLINE block_id carve_for_stream(keel_pool *pool, uint64_t size, keel_stream *st
     if (unlikely(lane->newest && ticket_passed(lane->newest)))
         lane_retire(pool, lane);
 
-    struct bins *bins = &heap->free;
-    block_id id = bins_find(heap, bins, size), own = bins_find(heap, &lane->bins, size);
-    if (own && ticket_precedes(block_at(heap, own)->tag, stream) &&
-        (!id || block_at(heap, own)->size <= block_at(heap, id)->size)) {
+    uint64_t bin = bins_fit(heap, &heap->free, size), own = bins_fit(heap, &lane->bins, size);
+    if (own != NO_BIN && own <= bin &&
+        ticket_precedes(block_at(heap, lane->bins.first[own])->tag, stream)) {
         ticket_note_reuse(stream);
-        bins = &lane->bins;
-        id = own;
+        return heap_carve(heap, &lane->bins, own, size);
     }
-    if (likely(id))
-        heap_carve(heap, bins, id, size);
-    return id;
+    return likely(bin != NO_BIN) ? heap_carve(heap, &heap->free, bin, size) : 0;
 }
 
 static block_id carve_aligned(keel_pool *pool, uint64_t size, uint64_t alignment)
@@ -150,13 +146,12 @@ static __attribute__((noinline)) keel_status alloc_from_bins(keel_pool *pool, si
 {
     struct heap *heap = &pool->heap;
     unpark(pool);
-    block_id id = bins_find(heap, &heap->free, size);
-    if (unlikely(!id || !heap->spare)) {
+    uint64_t bin = bins_fit(heap, &heap->free, size);
+    if (unlikely(bin == NO_BIN || !heap->spare)) {
         pool_unlock(pool);
         return alloc_any(pool, asked, 1, NULL, out);
     }
-    heap_carve(heap, &heap->free, id, size);
-    void *ptr = make_live(pool, id, size);
+    void *ptr = make_live(pool, heap_carve(heap, &heap->free, bin, size), size);
     pool->latest_address = (uintptr_t)ptr;
     pool->latest_size = size;
     pool_unlock(pool);
@@ -337,7 +332,10 @@ keel_status keel_pool_free_async(keel_pool *pool, void *ptr, keel_stream *stream
     if (likely(id)) {
         if (unlikely(is_observed(pool)))
             observe_free(pool, id, stream);
-        free_to_lane(pool, id, stream);
+        if (ticket_is_needless(stream))
+            heap_release(&pool->heap, &pool->heap.free, id, TAG_FREE, 0);
+        else
+            free_to_lane(pool, id, stream);
     }
     pool_unlock(pool);
     return likely(id) ? KEEL_OK : pool_refuse_free(pool, ptr);

@@ -40,6 +40,7 @@ struct block {
 /* Each doubling of size has 32 bins, so sizes within a bin differ by 3% at most. */
 #define BIN_BITS       5
 #define BIN_COUNT      (64 << BIN_BITS)
+#define NO_BIN         (BIN_COUNT - 1)     /* no block is that large */
 #define MAX_BLOCK_SIZE (UINT64_C(1) << 60) /* so that sums of a few sizes cannot overflow */
 
 struct bins {
@@ -130,25 +131,35 @@ INLINE void bins_remove(struct heap *heap, struct bins *bins, block_id id)
     bins_unlink(heap, bins, bin_of(block->size), block->previous, block->next);
 }
 
-/* The first block of the first bin from `bin` on that has one. */
-INLINE block_id bins_from(const struct bins *bins, uint64_t bin)
+/* The first bin from `bin` on that has a block. */
+INLINE uint64_t bins_next(const struct bins *bins, uint64_t bin)
 {
     uint64_t filled = bins->filled[bin / 64] >> bin % 64;
     if (likely(filled))
-        return bins->first[bin + __builtin_ctzll(filled)];
+        return bin + (unsigned)__builtin_ctzll(filled);
     uint64_t words = bins->summary & ~UINT64_C(1) << bin / 64;
     if (!words)
-        return 0;
-    uint64_t word = __builtin_ctzll(words);
-    return bins->first[word * 64 + __builtin_ctzll(bins->filled[word])];
+        return NO_BIN;
+    uint64_t word = (unsigned)__builtin_ctzll(words);
+    return word * 64 + (unsigned)__builtin_ctzll(bins->filled[word]);
 }
 
-/* The best fit, to within a bin. Of the request's own bin it tries the first block only: programs
- * repeat their sizes, so that one often fits exactly. */
-INLINE block_id bins_find(const struct heap *heap, const struct bins *bins, uint64_t size)
+/* The bin whose first block fits best. That may be the request's own: programs repeat their
+ * sizes, so its first block often fits exactly. */
+INLINE uint64_t bins_fit(const struct heap *heap, const struct bins *bins, uint64_t size)
 {
     uint64_t bin = bin_of(size);
-    return bins_from(bins, bin + (block_at(heap, bins->first[bin])->size < size));
+    return bins_next(bins, bin + (block_at(heap, bins->first[bin])->size < size));
+}
+
+INLINE block_id bins_find(const struct heap *heap, const struct bins *bins, uint64_t size)
+{
+    return bins->first[bins_fit(heap, bins, size)];
+}
+
+static inline block_id bins_from(const struct bins *bins, uint64_t bin)
+{
+    return bins->first[bins_next(bins, bin)];
 }
 
 /* The block after `id`, in the order of the bins. */
@@ -242,13 +253,15 @@ INLINE void heap_fuse(struct heap *heap, block_id id)
     heap_recycle(heap, right_id);
 }
 
-/* Takes the first `size` bytes of a block out of its bins, and leaves the rest there. Takes a
+/* Takes the first `size` bytes of a bin's first block, and leaves the rest in the bins. Takes a
  * spare. */
-INLINE void heap_carve(struct heap *heap, struct bins *bins, block_id id, uint64_t size)
+INLINE block_id heap_carve(struct heap *heap, struct bins *bins, uint64_t bin, uint64_t size)
 {
-    bins_remove(heap, bins, id);
+    block_id id = bins->first[bin];
+    bins_unlink(heap, bins, bin, 0, block_at(heap, id)->next);
     if (block_at(heap, id)->size != size)
         bins_insert(heap, bins, heap_split(heap, id, size));
+    return id;
 }
 
 /* Tags a block and puts it in the bins of that tag. It merges with neighbours whose tag is that

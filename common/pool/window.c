@@ -15,7 +15,7 @@ struct search {
     struct window best;
     /* Of the best window, in order of weight; less is better. */
     struct score {
-        uint64_t hole_bytes; /* to map */
+        uint64_t hole_bytes; /* to map, in whole pages */
         uint64_t ticket;     /* to wait for: an older one holds the stream up less */
         uint64_t run_size;   /* best fit */
     } score;
@@ -68,7 +68,7 @@ static void search_run(struct search *search, block_id first_id, uint64_t run_en
             holes += hole_bytes(last, end);
             last_id = last->right;
         }
-        struct score score = {holes + hole_bytes(last, end),
+        struct score score = {align_up(holes + hole_bytes(last, end), search->pool->granule),
                               MAX(ticket_to_await(search, first), ticket_to_await(search, last)),
                               run_size};
         if (start < block_end(first) && (!search->best.first || is_better(score, search->score))) {
