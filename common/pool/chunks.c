@@ -275,7 +275,9 @@ keel_status chunks_start(keel_pool *pool, uint64_t initial_size)
     uint64_t alignment = pool->alignment_mask + 1;
     struct request request = {.size = alignment, .alignment = alignment};
     block_id id;
-    return add_chunk(pool, align_up(initial_size, pool->granule), &request, &id);
+    uint64_t size = align_up(initial_size, MAX(pool->granule, alignment));
+    TRY(add_chunk(pool, size, &request, &id));
+    return id ? KEEL_OK : add_chunk(pool, size + alignment, &request, &id);
 }
 
 /* ---- The end of a pool ---- */

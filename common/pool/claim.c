@@ -63,8 +63,11 @@ bool errand_await(keel_pool *pool)
 
 void pool_note_reserved(keel_pool *pool, int64_t change)
 {
+    if (!change)
+        return;
+    pool->resizes++;
     pool->reserved += change;
     pool->peak_reserved = MAX(pool->peak_reserved, pool->reserved);
-    if (change && pool->trace_name)
+    if (pool->trace_name)
         trace_pool_usage(pool->device, pool->trace_name, pool->used, pool->reserved);
 }

@@ -25,12 +25,17 @@ static bool resize_table(struct heap *heap, uint64_t count)
         return false;
     /* Not calloc, nor a memset that becomes one: that would leave page faults for warm calls. */
     explicit_bzero(buckets, count * sizeof(*buckets));
-    free(heap->buckets);
+    block_id *old = heap->buckets;
+    uint64_t old_count = old ? heap->bucket_mask + 1 : 0;
     heap->buckets = buckets;
     heap->bucket_mask = count - 1;
-    for (uint32_t i = 1; i < heap->capacity; i++)
-        if (block_at(heap, i * sizeof(struct block))->tag == TAG_LIVE)
-            table_insert(heap, i * sizeof(struct block));
+    for (uint64_t i = 0; i < old_count; i++) {
+        for (block_id id = old[i], next; id; id = next) {
+            next = block_at(heap, id)->next;
+            table_insert(heap, id);
+        }
+    }
+    free(old);
     return true;
 }
 

@@ -6,8 +6,6 @@
 
 #include "state.h"
 
-#define DRAIN_NAP_NS (200 * US)
-
 struct lane *lane_open(keel_pool *pool, const keel_stream *stream)
 {
     struct lane *lane = pool->lane_slots ? malloc(sizeof(*lane)) : NULL;
@@ -56,34 +54,41 @@ static uint64_t next_ticket(const keel_pool *pool, const struct lane *lane, uint
     return found;
 }
 
-/* Gives whether any of the lane's streams still has work to do for it. */
-static bool poll_lane(keel_pool *pool, struct lane *lane)
+/* Calls `advance`, outside the lock, with the latest pending ticket of each stream. */
+static void advance_lanes(keel_pool *pool, void (*advance)(uint64_t ticket))
 {
-    bool working = false;
-    for (uint64_t ticket = 0; (ticket = next_ticket(pool, lane, ticket_index(ticket)));) {
-        pool_unlock(pool);
-        working |= !ticket_poll(ticket) && !load_acquire(&ticket_stream(ticket)->gpu->lost);
-        pool_lock(pool);
+    lanes_for_each(lane, pool) {
+        for (uint64_t ticket = 0; (ticket = next_ticket(pool, lane, ticket_index(ticket)));) {
+            pool_unlock(pool);
+            advance(ticket);
+            pool_lock(pool);
+        }
+        lane_retire(pool, lane);
     }
-    lane_retire(pool, lane);
-    return working;
 }
 
-bool lanes_poll(keel_pool *pool)
+static void poll_ticket(uint64_t ticket)
 {
-    bool working = false;
-    lanes_for_each(lane, pool)
-        working |= poll_lane(pool, lane);
-    return working;
+    ticket_poll(ticket);
+}
+
+/* The wait fails only on a lost GPU, which uses the memory no more. */
+static void await_ticket(uint64_t ticket)
+{
+    if (ticket_poll(ticket))
+        return;
+    struct waiter waiter = waiter_for(ticket_stream(ticket)->gpu, KEEL_WAIT_ADAPTIVE, KEEL_FOREVER);
+    (void)ticket_sync(ticket, &waiter);
+}
+
+void lanes_poll(keel_pool *pool)
+{
+    advance_lanes(pool, poll_ticket);
 }
 
 void lanes_drain(keel_pool *pool)
 {
-    while (lanes_poll(pool)) {
-        pool_unlock(pool);
-        nanosleep(&(struct timespec){.tv_nsec = DRAIN_NAP_NS}, NULL);
-        pool_lock(pool);
-    }
+    advance_lanes(pool, await_ticket);
 }
 
 uint64_t lanes_pending_bytes(const keel_pool *pool)

@@ -10,6 +10,9 @@
 /* Blocks of the request's own bin that are worth a look before growing. */
 #define TRIES_BEFORE_GROWTH 32
 
+/* Other threads can go on resizing the pool for ever, without making room for this request. */
+#define MAX_ATTEMPTS 256
+
 /* The best fit of some lane, if the request's stream already comes after it. */
 static block_id find_awaited(const keel_pool *pool, const struct request *request)
 {
@@ -53,13 +56,21 @@ static keel_status attempt(keel_pool *pool, struct request *request)
     return request->block ? KEEL_OK : shortage;
 }
 
+/* A shortage is final only if no other thread had memory in hand, or on its way. Threads that fail
+ * together try again one at a time, or each would go on waiting for the others' attempts. */
 static keel_status persist(keel_pool *pool, struct request *request)
 {
-    keel_status status;
-    do
-        status = attempt(pool, request);
-    while (is_shortage(status) && errand_await(pool));
-    return status;
+    for (int attempts = 1;; attempts++) {
+        uint64_t resizes = pool->resizes;
+        keel_status status = attempt(pool, request);
+        if (!is_shortage(status) || attempts == MAX_ATTEMPTS)
+            return status;
+        bool waited = false;
+        while (pool->resizes == resizes && errand_await(pool))
+            waited = true;
+        if (!waited && pool->resizes == resizes)
+            return status;
+    }
 }
 
 /* Puts the pool's figures in front of the cause that is already in the message. */

@@ -138,10 +138,11 @@ keel_status pool_make(keel_device *device, const keel_pool_opts *opts, keel_pool
 /* A recording must not show the same address live twice, so it sees these blocks go. */
 static void log_remaining_blocks(const struct heap *heap)
 {
-    for (uint32_t i = 1; i < heap->capacity; i++) {
-        const struct block *block = block_at(heap, i * sizeof(*block));
-        if (block->tag == TAG_LIVE)
+    for (uint64_t i = 0; i <= heap->bucket_mask; i++) {
+        for (block_id id = heap->buckets[i]; id; id = block_at(heap, id)->next) {
+            const struct block *block = block_at(heap, id);
             alloc_log_free((void *)(uintptr_t)block->address, block->size - block->padding, NULL);
+        }
     }
 }
 
@@ -150,7 +151,7 @@ void pool_unmake(keel_pool *pool)
     pool_lock(pool);
     lanes_drain(pool);
     pool_unlock(pool);
-    if (pool->logged)
+    if (pool->logged && pool->allocs)
         log_remaining_blocks(&pool->heap);
     if (pool->trace_name && pool->reserved)
         trace_pool_usage(pool->device, pool->trace_name, 0, 0);

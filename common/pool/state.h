@@ -43,6 +43,7 @@ struct keel_pool {
     struct lane first_lane;
 
     uint64_t reserved, peak_reserved, source_calls, remapped;
+    uint64_t resizes;           /* how often `reserved` has changed */
     uint64_t arriving, leaving; /* bytes on their way from and to the source */
 
     /* Threads that work outside the lock on memory which others may need. */
@@ -150,8 +151,8 @@ COLD struct lane *lane_open(keel_pool *pool, const keel_stream *stream);
 void lane_retire(keel_pool *pool, struct lane *lane);
 void lanes_retire(keel_pool *pool);
 
-/* Asks the driver first. Gives whether a working GPU still has a free pending. Leaves the lock. */
-bool lanes_poll(keel_pool *pool);
+/* Likewise, but asks the driver first. Leaves the lock. */
+void lanes_poll(keel_pool *pool);
 
 /* Waits until no free is pending on a GPU that still works. Leaves the lock. */
 void lanes_drain(keel_pool *pool);

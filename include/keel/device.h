@@ -28,7 +28,7 @@ enum {
 
 typedef struct keel_config {
     size_t struct_size;
-    size_t pool_growth_size; /* for pools that name none; 64 MiB */
+    size_t pool_growth_size; /* for pools that name none; 64 MiB (see keel_pool_default) */
     keel_backend backend;
     uint32_t device_id;      /* index among that backend's devices, or among all (HSA's first) */
     uint32_t disabled_kinds; /* 1u << keel_mem_kind; those then give KEEL_ERR_UNSUPPORTED */

@@ -7,7 +7,9 @@
 KEEL_BEGIN_DECLS
 
 /* Where a pool's chunks come from, when not from a region. Keel never touches them, and calls
- * these functions with no lock held. The struct is copied; `ctx` must outlive the pool. */
+ * these functions with no lock held, from several threads at once if several use the pool.
+ * `acquire` gives `size` bytes at a multiple of `alignment`, or an error that the allocation passes
+ * on. `release` gets each chunk back whole. The struct is copied; `ctx` must outlive the pool. */
 typedef struct keel_source {
     size_t struct_size;
     void *ctx;
@@ -18,8 +20,8 @@ typedef struct keel_source {
 /* keel_pool_opts.flags */
 enum {
     KEEL_POOL_SHAREABLE = 1, /* may be pinned or exported; a peer then reaches the whole chunk */
-    KEEL_POOL_REMAP = 2,     /* one address range; idle pages are mapped where they are needed */
-    KEEL_POOL_KEEP = 4       /* idle chunks go back only on trim or to avoid failing */
+    KEEL_POOL_REMAP = 2,     /* idle pages are mapped where they are needed; KEEL_CAP_REMAP */
+    KEEL_POOL_KEEP = 4       /* idle memory goes back, or moves, only on trim or to avoid failing */
 };
 
 typedef struct keel_pool_opts {
@@ -29,7 +31,7 @@ typedef struct keel_pool_opts {
     size_t max_size;                /* cap on reserved bytes; 0 for none */
     size_t initial_size;            /* reserved at creation */
     size_t growth_size;             /* the least that the pool grows by; the device's setting */
-    size_t alignment;               /* of every block, a power of two; 256 */
+    size_t alignment;               /* of every block, a power of two up to 1 GiB; 256 */
     const keel_region_info *region; /* this very region, instead of `kind` */
     const keel_source *source;      /* instead of any region; the device may then be NULL */
     /* Called with no lock held before an allocation fails, which is then tried once more. */
@@ -37,7 +39,10 @@ typedef struct keel_pool_opts {
     void *ctx;
 } keel_pool_opts;
 
-/* Exact when no other call on the pool is running. */
+/* Exact when no other call on the pool is running. A block counts at its size rounded up to the
+ * pool's alignment, until any call frees it. The largest free block is one that the pool has
+ * mapped, with no free pending. `source_calls` counts the chunks or pages asked for, moved or given
+ * back. */
 typedef struct keel_pool_stats {
     size_t struct_size;
     uint64_t used_bytes, reserved_bytes, peak_used_bytes, peak_reserved_bytes;
@@ -50,24 +55,36 @@ typedef struct keel_pool_stats {
 KEEL_API keel_status keel_pool_create(keel_device *device, const keel_pool_opts *opts,
                                       keel_pool **out);
 
-/* Releases live blocks too. KEEL_ERR_BUSY while any of its memory is pinned, exported or under a
- * registration in use; idle registrations are dropped. Changes driver memory. */
+/* Waits for the pool's pending stream-ordered frees, and releases live blocks too. KEEL_ERR_BUSY
+ * while any of its memory is pinned, exported or under a registration in use; idle registrations
+ * are dropped. Changes driver memory. */
 KEEL_API keel_status keel_pool_destroy(keel_pool *pool);
 
-/* The pool behind keel_alloc. The device owns it. */
+/* The pool behind keel_alloc. The device owns it. Unless keel_config names a growth size, a pool of
+ * system memory starts at 2 MiB and doubles until it grows by 64 MiB. KEEL_ERR_UNSUPPORTED under
+ * KEEL_CONFIG_NO_POOLS. */
 KEEL_API keel_status keel_pool_default(keel_device *device, keel_mem_kind kind, keel_pool **out);
 
 /* Never returns a block whose stream-ordered free is still pending. Size 0 gives NULL and
- * KEEL_OK. Changes driver memory if the pool must grow. */
+ * KEEL_OK, and a failure gives NULL. KEEL_ERR_OUT_OF_MEMORY has the pool's figures in its message.
+ * Changes driver memory if the pool must grow. */
 KEEL_API keel_status keel_pool_alloc(keel_pool *pool, size_t size, void **out);
+
+/* As above. `alignment` is a power of two; the pool's own applies if that is larger. */
 KEEL_API keel_status keel_pool_alloc_aligned(keel_pool *pool, size_t size, size_t alignment,
                                              void **out);
 
-/* Never waits: the caller promises that no queued work still uses the block. */
+/* Never waits: the caller promises that no queued work still uses the block.
+ * KEEL_ERR_INVALID_POINTER for anything but the start of a live block of this pool. */
 KEEL_API keel_status keel_pool_free(keel_pool *pool, void *ptr);
 
 /* Stream-ordered. The block is usable by, or stays valid for, work queued on `stream` after the
- * allocation, or before the free. Neither call waits for a stream. */
+ * allocation, or before the free. The stream may be of any device of the pool's backend.
+ *
+ * Neither call waits for a stream, and the free makes no driver call. The allocation changes driver
+ * memory if the pool must grow. If it cannot, it takes a block whose free is pending on another
+ * stream and makes `stream` wait for that on the GPU: KEEL_NOT_READY if there is no room to queue
+ * the wait. */
 KEEL_API keel_status keel_pool_alloc_async(keel_pool *pool, size_t size, keel_stream *stream,
                                            void **out);
 KEEL_API keel_status keel_pool_free_async(keel_pool *pool, void *ptr, keel_stream *stream);

@@ -63,19 +63,43 @@ TEST(free_memory_is_preferred_to_a_new_dependency)
     assert_ptr_not_equal(take(pool, BLOCK), pending);
 }
 
+static keel_status lend(void *next, size_t size, size_t alignment, void **base)
+{
+    (void)alignment;
+    *base = *(char **)next;
+    *(char **)next += size;
+    return KEEL_OK;
+}
+
+static void forget(void *next, void *base, size_t size)
+{
+    (void)next, (void)base, (void)size;
+}
+
+/* On a source, whose growth cannot wait for the held stream. */
 TEST(growth_is_preferred_to_a_new_dependency)
 {
-    keel_pool *pool = new_pool((keel_pool_opts){.growth_size = 2 * MIB});
+    static char *next;
+    next = test_alloc(KEEL_MEM_HOST, 2 * BLOCK);
+    keel_source source = {sizeof(source), &next, lend, forget};
+    keel_pool *pool = new_pool((keel_pool_opts){.source = &source, .growth_size = BLOCK});
     keel_stream *a = test_new_stream(), *b = test_new_stream();
-    char *pending = take(pool, 2 * MIB);
-    fill(a, pending, KIB, 1); /* with no marker behind it yet, this cannot be known to be done */
+    char *pending = take(pool, BLOCK);
+    hold_stream(a);
     assert_ok(keel_pool_free_async(pool, pending, a));
-    char *next = take_on(pool, 2 * MIB, b);
-    /* Unless the fill was over before the pool had finished asking. */
-    if (next == pending)
-        assert_ok(keel_stream_query(a));
-    else
-        assert_int_equal(stats_of(pool).reserved_bytes, 4 * MIB);
+    assert_ptr_equal(take_on(pool, BLOCK, b), pending + BLOCK);
+    fill(b, pending + BLOCK, BLOCK, 1);
+    test_sync(b);
+}
+
+TEST(a_free_on_an_idle_stream_is_complete_at_once)
+{
+    keel_pool *pool = fixed_pool(2);
+    char *block = take_on(pool, BLOCK, test_stream());
+    fill(test_stream(), block, BLOCK, 1);
+    test_sync(test_stream());
+    assert_ok(keel_pool_free_async(pool, block, test_stream()));
+    assert_int_equal(stats_of(pool).largest_free_bytes, 2 * BLOCK);
 }
 
 TEST(a_stream_that_already_waits_reuses_without_growth)

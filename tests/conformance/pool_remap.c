@@ -122,25 +122,22 @@ TEST(growth_and_trim_go_by_pages)
     assert_stamp(block, page + 256, 9);
 }
 
-/* Each small block lands just past a large one, and so spoils the addresses behind it. */
-TEST(the_pool_outlasts_its_first_range_of_addresses)
+/* Pages that lie far apart leave no gap for a large block, however few they are. */
+TEST(a_request_succeeds_when_live_blocks_have_cut_up_the_addresses)
 {
     size_t page = page_size();
     keel_pool *pool = new_pool(
         (keel_pool_opts){.flags = KEEL_POOL_REMAP, .growth_size = 1, .max_size = 32 * page});
-    char *small[12];
+    void *small[16];
     for (size_t i = 0; i < COUNT_OF(small); i++) {
-        char *large = take(pool, (8 + i) * page);
-        assert_ok(keel_pool_trim(pool, 0));
-        stamp(large, (8 + i) * page, 1);
-        void *ptr;
-        assert_ok(keel_pool_alloc_aligned(pool, page, 16 * page, &ptr));
-        stamp(small[i] = ptr, page, i);
-        assert_ok(keel_pool_free(pool, large));
+        assert_ok(keel_pool_alloc_aligned(pool, page, 8 * page, &small[i]));
+        stamp(small[i], page, i);
     }
-    stamp(take(pool, 20 * page), 20 * page, 1);
+    char *large = take(pool, 16 * page);
+    stamp(large, 16 * page, 99);
     for (size_t i = 0; i < COUNT_OF(small); i++)
         assert_stamp(small[i], page, i);
+    assert_stamp(large, 16 * page, 99);
 }
 
 TEST(a_pending_page_does_not_move)

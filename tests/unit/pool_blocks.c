@@ -209,6 +209,20 @@ TEST(many_blocks_outgrow_the_first_bookkeeping)
     assert_int_equal(stats_of(pool).largest_free_bytes, 64 * MIB);
 }
 
+TEST(freed_blocks_stay_freed_while_the_bookkeeping_grows)
+{
+    keel_pool *pool = fake_pool((keel_pool_opts){0})->pool;
+    for (int i = 0; i < 30000; i++) {
+        char *first = take(pool, 256), *second = take(pool, 256);
+        assert_ok(keel_pool_free(pool, first));
+        assert_ok(keel_pool_free(pool, second));
+        void *aligned;
+        assert_ok(keel_pool_alloc_aligned(pool, 512, 512, &aligned));
+        if (second != aligned)
+            assert_bad_pointer(keel_pool_free(pool, second));
+    }
+}
+
 static void churn(keel_pool *pool, size_t count)
 {
     void *blocks[1000];

@@ -64,6 +64,28 @@ TEST(memory_in_another_threads_hands_causes_no_failure)
     assert_non_null(take(fake->pool, THREADS * MIB));
 }
 
+static void take_time(struct fake *fake)
+{
+    (void)fake;
+    sleep_ns(MILLISECOND);
+}
+
+static void *fail_to_allocate(void *pool)
+{
+    void *ptr;
+    assert_no_memory(keel_pool_alloc(pool, 64 * MIB, &ptr));
+    return NULL;
+}
+
+TEST(threads_that_fail_together_do_not_keep_each_other_trying)
+{
+    struct fake *fake = fake_pool((keel_pool_opts){0});
+    fake->limit = 0;
+    fake->before_acquire = take_time;
+    run_threads(fail_to_allocate, fake->pool);
+    assert_in_range(fake->acquires, THREADS, THREADS * THREADS);
+}
+
 static atomic_bool in_source, may_leave;
 
 static void stay_in_source(struct fake *fake)

@@ -8,6 +8,9 @@ target_sources(keel_cli PRIVATE
   measure.c
   paths.c
   raw_submit.c
+  pool.c
+  pool_threads.c
+  pool_traces.c
   report_file.c
   report_table.c
   rig.c
@@ -16,3 +19,4 @@ target_sources(keel_cli PRIVATE
 
 keel_add_kernels(bench SOURCE bench.cl)
 keel_embed_kernels(keel_cli bench)
+include(pool_peers.cmake)

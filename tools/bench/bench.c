@@ -31,7 +31,7 @@ static void (*const groups[])(struct bench *bench) = {
     bench_driver,
     bench_paths,
     bench_copies,
-    // bench_pools,
+    bench_pools,
     // bench_regcache,
     NULL,
 };

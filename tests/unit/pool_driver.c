@@ -1,0 +1,99 @@
+/* Pools on a driver that refuses: each case puts a filter in front of the real backend. */
+#define now_ns library_now_ns
+#include "device.h"
+
+/* The tests' support has its own of these. */
+#undef now_ns
+#undef fail
+#undef SECOND
+#undef COUNT_OF
+#include "pools.h"
+
+static const struct backend *real;
+static struct backend filtered;
+static int maps_left, map_failures;
+static size_t largest_reservation;
+
+static keel_status filter_reserve(struct gpu *gpu, size_t size, size_t alignment, void **base)
+{
+    if (size > GIB)
+        return KEEL_ERR_OUT_OF_MEMORY;
+    largest_reservation = MAX(largest_reservation, size);
+    return real->address_reserve(gpu, size, alignment, base);
+}
+
+static keel_status filter_map(struct gpu *gpu, const struct region *region, void *address,
+                              size_t size, uint64_t page, gpu_set access)
+{
+    if (maps_left-- <= 0 && map_failures-- > 0)
+        return KEEL_ERR_SYSTEM;
+    return real->page_map(gpu, region, address, size, page, access);
+}
+
+static void remove_filter(void *device)
+{
+    keel_device *own = device;
+    own->ops = own->gpu->ops = real;
+}
+
+static size_t install_filter(void)
+{
+    require_caps(KEEL_CAP_REMAP);
+    keel_device *device = test_device();
+    real = device->ops;
+    filtered = *real;
+    filtered.address_reserve = filter_reserve;
+    filtered.page_map = filter_map;
+    map_failures = 0;
+    device->ops = device->gpu->ops = &filtered;
+    test_defer(remove_filter, device);
+
+    const struct region *region;
+    assert_ok(region_of_kind(device, KEEL_MEM_COARSE, &region));
+    return region->page_size;
+}
+
+TEST(a_remapping_pool_reserves_less_if_the_driver_refuses)
+{
+    size_t page = install_filter();
+    keel_pool *pool = new_pool((keel_pool_opts){.flags = KEEL_POOL_REMAP, .growth_size = page});
+    assert_in_range(largest_reservation, GIB / 2, GIB);
+    assert_non_null(take(pool, 3 * page));
+}
+
+/* The request needs two new pages and three moved ones. */
+static void fail_each_mapping(int failures)
+{
+    size_t page = install_filter();
+    for (int good = 0; good < 5; good++) {
+        keel_pool *pool = new_pool((keel_pool_opts){.flags = KEEL_POOL_REMAP, .growth_size = page});
+        char *blocks[6];
+        for (int i = 0; i < 6; i++)
+            blocks[i] = take(pool, page);
+        for (int i = 0; i < 6; i += 2)
+            assert_ok(keel_pool_free(pool, blocks[i]));
+        keel_pool_stats before = stats_of(pool);
+
+        void *ptr;
+        maps_left = good;
+        map_failures = failures;
+        assert_status(keel_pool_alloc(pool, 5 * page, &ptr), KEEL_ERR_SYSTEM);
+        map_failures = 0;
+        if (failures == 1)
+            assert_unchanged(pool, before);
+        assert_int_equal(stats_of(pool).reserved_bytes, test_device()->reserved_bytes);
+        take(pool, 5 * page);
+        assert_int_equal(stats_of(pool).reserved_bytes, 8 * page);
+        assert_ok(keel_pool_destroy(pool));
+    }
+}
+
+TEST(a_failed_mapping_puts_every_page_back)
+{
+    fail_each_mapping(1);
+}
+
+TEST(pages_that_cannot_go_back_are_accounted_for)
+{
+    fail_each_mapping(100);
+}
