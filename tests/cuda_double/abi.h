@@ -33,6 +33,7 @@ typedef struct CUgraph_st *CUgraph;
 typedef struct CUgraphNode_st *CUgraphNode;
 typedef struct CUgraphExec_st *CUgraphExec;
 typedef void (*CUhostFn)(void *);
+typedef void (*CUstreamCallback)(CUstream, CUresult, void *);
 
 typedef struct {
     char bytes[16];
@@ -222,7 +223,8 @@ enum {
     CONTEXT = 2, /* a current context, whose GPU has no sticky error */
     UNSAFE = 4,  /* no other thread's global capture, unless this thread has opted out */
     UNDOES = 8,  /* is left out when any call may be made to fail */
-    QUEUES = 16  /* the context's lock, which is held while a call waits for the whole GPU */
+    QUEUES = 16, /* the context's lock, which is held while a call waits for the whole GPU */
+    QUERIES = 32 /* the same, where every call that might wait does */
 };
 
 #include "functions.h"

@@ -159,15 +159,22 @@ static void retire(struct queue *queue, struct op *op)
     pthread_cond_broadcast(&changed);
 }
 
+/* A fault drops all work but callbacks, and a host function that has begun. */
+static bool is_dropped(const struct queue *queue, const struct op *op)
+{
+    return queue->context->gpu->sticky && queue->host != HOST_RUNNING &&
+           !(op->kind == OP_HOST_FUNCTION && op->host.callback);
+}
+
 static enum step advance(struct queue *queue)
 {
     struct op *op = oldest(queue);
     enum step step;
     if (!op)
         return STEP_BLOCKED;
-    if (queue->context->gpu->sticky) { /* drops the rest, host functions included */
-        step = queue->host == HOST_RUNNING ? STEP_BLOCKED : STEP_DONE;
-    } else if (may_run(queue, op)) {
+    if (is_dropped(queue, op)) {
+        step = STEP_DONE;
+    } else if (queue->context->gpu->sticky || may_run(queue, op)) {
         if (!queue->grid && !queue->done)
             exports_sync();
         step = op_step(queue, op);
@@ -247,16 +254,20 @@ static void *run_host_functions(void *unused)
     in_host_function = true;
     while (!stopped) {
         struct queue *queue = queues;
-        while (queue && (queue->host != HOST_WAITING || queue->context->gpu->sticky))
+        while (queue && (queue->host != HOST_WAITING || is_dropped(queue, oldest(queue))))
             queue = queue->next;
         if (!queue) {
             pthread_cond_wait(&host_wake, &big_lock);
             continue;
         }
         struct op op = *oldest(queue);
+        CUresult status = queue->context->gpu->sticky;
         queue->host = HOST_RUNNING;
         pthread_mutex_unlock(&big_lock);
-        op.host.function(op.host.argument);
+        if (op.host.callback)
+            op.host.callback(op.host.stream, status, op.host.argument);
+        else
+            op.host.function(op.host.argument);
         lock_take();
         queue->host = HOST_RETURNED;
         wake_engine();

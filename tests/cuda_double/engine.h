@@ -68,6 +68,8 @@ struct op {
         struct {
             CUhostFn function;
             void *argument;
+            CUstreamCallback callback; /* in place of the function; runs even after a fault */
+            CUstream stream;
         } host;
         struct version *graph;
     };

@@ -94,7 +94,7 @@
     X(cuStreamGetCtx, 0, (CUstream stream, CUcontext *handle)) \
     X(cuStreamGetPriority, CONTEXT, (CUstream stream, int *priority)) \
     X(cuStreamIsCapturing, CONTEXT, (CUstream stream, CUstreamCaptureStatus *status)) \
-    X(cuStreamQuery, GUARDED, (CUstream stream)) \
+    X(cuStreamQuery, GUARDED | QUERIES, (CUstream stream)) \
     X(cuStreamSynchronize, GUARDED, (CUstream stream)) \
     X(cuStreamWaitEvent, QUEUED, (CUstream stream, CUevent handle, unsigned flags)) \
     X(cuStreamWaitValue32_v2, QUEUED, \
@@ -106,6 +106,8 @@
     X(cuStreamWriteValue64_v2, QUEUED, \
       (CUstream stream, CUdeviceptr address, cuuint64_t value, unsigned flags)) \
     X(cuLaunchHostFunc, QUEUED, (CUstream stream, CUhostFn function, void *argument)) \
+    X(cuStreamAddCallback, QUEUED, \
+      (CUstream stream, CUstreamCallback callback, void *argument, unsigned flags)) \
     X(cuLaunchKernel, QUEUED, (CUfunction function, unsigned grid_x, unsigned grid_y, \
                                unsigned grid_z, unsigned block_x, unsigned block_y, \
                                unsigned block_z, unsigned shared_bytes, CUstream stream, \
@@ -121,7 +123,7 @@
     X(cuEventCreate, CONTEXT, (CUevent *handle, unsigned flags)) \
     X(cuEventDestroy_v2, CONTEXT | UNDOES, (CUevent handle)) \
     X(cuEventRecord, QUEUED, (CUevent handle, CUstream stream)) \
-    X(cuEventQuery, GUARDED, (CUevent handle)) \
+    X(cuEventQuery, GUARDED | QUERIES, (CUevent handle)) \
     X(cuEventSynchronize, GUARDED, (CUevent handle)) \
     X(cuEventElapsedTime, CONTEXT, (float *milliseconds, CUevent start, CUevent end)) \
     \

@@ -323,14 +323,15 @@ static void resume(struct team *team, struct fiber *fiber)
 /* Gives each thread a turn. False if they are all polling, or waiting for one that is. */
 static bool run_round(struct team *team)
 {
-    for (unsigned turns = team->fiber_count; turns && slice.budget >= 0; turns--)
-        resume(team, dequeue(team));
+    unsigned turns = team->fiber_count;
     while (team->started < slice.grid->threads && slice.budget >= 0) {
         struct fiber *fiber = spare_fibers ? spare_fibers : fiber_create();
         spare_fibers = fiber->next;
         fiber->team = team;
         resume(team, fiber);
     }
+    for (; turns && slice.budget >= 0; turns--)
+        resume(team, dequeue(team));
     if (!team->at_barrier || team->at_barrier + team->finished < slice.grid->threads)
         return false;
     for (struct fiber *fiber = team->fibers; fiber; fiber = fiber->next)
@@ -348,9 +349,13 @@ static void team_destroy(struct team *team)
     free(team);
 }
 
+/* NULL if no more blocks may start. */
 static struct team *team_create(struct grid *grid)
 {
+    if (grid->started == grid->blocks || grid->resident == RESIDENT_BLOCKS)
+        return NULL;
     struct team *team = must_have(calloc(1, sizeof(*team)));
+    grid->resident++;
     spread(team->id, grid->started++, grid->blocks, grid->launch->grid);
     add_array(team, 0, NULL, grid->launch->shared_bytes);
     return team;
@@ -403,12 +408,8 @@ void grid_destroy(struct grid *grid)
 static void run_slice(struct grid *grid)
 {
     for (struct team **link = &grid->teams; slice.budget >= 0;) {
-        if (!*link && (grid->started == grid->blocks || grid->resident == RESIDENT_BLOCKS))
+        if (!*link && !(*link = team_create(grid)))
             return;
-        if (!*link) {
-            *link = team_create(grid);
-            grid->resident++;
-        }
         struct team *team = *link;
         while (run_round(team) && slice.budget >= 0)
             continue;
@@ -422,17 +423,19 @@ static void run_slice(struct grid *grid)
     }
 }
 
-/* So that a block that never yields does not starve the other resident ones. */
+/* So that a block that spins, and never sleeps, does not starve the others. */
 static void rotate(struct grid *grid)
 {
-    struct team *first = grid->teams, *last = first;
-    if (!first || !first->next)
+    struct team *first = grid->teams, **end = &grid->teams;
+    if (!first)
         return;
-    while (last->next)
-        last = last->next;
     grid->teams = first->next;
     first->next = NULL;
-    last->next = first;
+    while (*end)
+        end = &(*end)->next;
+    if (!slice.worked && (*end = team_create(grid)))
+        end = &(*end)->next;
+    *end = first;
 }
 
 enum step launch_step(struct queue *queue, const struct launch *launch)

@@ -257,6 +257,11 @@ CUresult cuMemGetAddressRange_v2(CUdeviceptr *base, size_t *size, CUdeviceptr ad
     return SUCCESS;
 }
 
+static bool is_reachable(const struct block *block)
+{
+    return !current_context() || block_reachable(block, current_context());
+}
+
 /* Gives the attribute's size in bytes, or 0 if it is unknown. Of a flag, the driver may write just
  * one byte. */
 static size_t attribute_of(const struct block *block, uint64_t address, int attribute,
@@ -270,7 +275,7 @@ static size_t attribute_of(const struct block *block, uint64_t address, int attr
     switch (attribute) {
         ANSWER(POINTER_CONTEXT, 8, block->context ? (uintptr_t)block->context->handle : 0);
         ANSWER(POINTER_TYPE, 4, is_host(block) ? MEMORY_HOST : MEMORY_DEVICE);
-        ANSWER(POINTER_DEVICE_ADDRESS, 8, device_address(block, address));
+        ANSWER(POINTER_DEVICE_ADDRESS, 8, is_reachable(block) ? device_address(block, address) : 0);
         ANSWER(POINTER_HOST_ADDRESS, 8,
                block->pages ? 0 : (uintptr_t)block->bytes + (address - block->base));
         ANSWER(POINTER_SYNC_MEMOPS, 1, block->sync_memops);

@@ -130,7 +130,19 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *argument)
     struct queue *queue;
     DEMAND(function, INVALID_VALUE);
     TRY(queue_of(stream, &queue));
-    return engine_submit(queue, &(struct op){OP_HOST_FUNCTION, .host = {function, argument}});
+    return engine_submit(queue, &(struct op){OP_HOST_FUNCTION,
+                                             .host = {.function = function, .argument = argument}});
+}
+
+CUresult cuStreamAddCallback(CUstream stream, CUstreamCallback callback, void *argument,
+                             unsigned flags)
+{
+    ENTER(cuStreamAddCallback);
+    struct queue *queue;
+    DEMAND(callback && !flags, INVALID_VALUE);
+    TRY(queue_of(stream, &queue));
+    return engine_submit(
+        queue, &(struct op){OP_HOST_FUNCTION, .host = {NULL, argument, callback, stream}});
 }
 
 /* ---- Events ---- */

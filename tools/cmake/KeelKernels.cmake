@@ -146,7 +146,7 @@ function(keel_compile_ptx output)
     OUTPUT "${output}"
     COMMAND "${KEEL_CLANG}" ${flags} --target=nvptx64-nvidia-cuda -march=sm_70 -nogpulib
             --cuda-path=/dev/null -Xclang -target-feature -Xclang +ptx63 -Qunused-arguments
-            "-DKEEL_SOURCE_NAME=\"${name}\""
+            -fno-verbose-asm "-DKEEL_SOURCE_NAME=\"${name}\""
             -MD -MF "${scratch}/ptx.d" -MT "${output}" -S "${source}" -o "${output}"
     ${check}
     DEPENDS "${source}"

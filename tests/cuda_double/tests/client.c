@@ -1,0 +1,180 @@
+#include "client.h"
+
+#include <dlfcn.h>
+
+struct driver driver;
+static void *library;
+
+const char pair_ptx[] = ".version 6.3\n.target sm_70\n.address_size 64\n"
+                        ".visible .entry pair(.param .u64 p, .param .u16 s)\n{\n    ret;\n}\n";
+
+const CUmemAccessDesc read_write = {{LOCATION_DEVICE, 0}, ACCESS_READ_WRITE};
+
+void *driver_symbol(const char *name)
+{
+    return dlsym(library, name);
+}
+
+bool driver_load(void)
+{
+    library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return false;
+#define BIND(name, demands, parameters) *(void **)&driver.name = driver_symbol(#name);
+    FUNCTIONS(BIND)
+    return true;
+}
+
+CUcontext driver_start(void)
+{
+    static CUcontext context;
+    if (context)
+        return context;
+    if (!driver_load())
+        skip_because("%s", dlerror());
+    int result = CU(Init, 0);
+    if (result)
+        skip_because("cuInit gives %d", result);
+    MUST(DevicePrimaryCtxRetain, &context, 0);
+    MUST(CtxSetCurrent, context);
+    return context;
+}
+
+int attribute(int which)
+{
+    int value = 0;
+    return CU(DeviceGetAttribute, &value, which, 0) == SUCCESS ? value : 0;
+}
+
+CUstream new_stream(void)
+{
+    CUstream stream;
+    MUST(StreamCreate, &stream, STREAM_NON_BLOCKING);
+    return stream;
+}
+
+CUevent new_event(unsigned flags)
+{
+    CUevent event;
+    MUST(EventCreate, &event, flags);
+    return event;
+}
+
+CUdeviceptr new_device_memory(size_t size)
+{
+    CUdeviceptr address;
+    MUST(MemAlloc_v2, &address, size);
+    return address;
+}
+
+void *new_pinned_memory(size_t size)
+{
+    void *host;
+    MUST(MemHostAlloc, &host, size, HOST_PORTABLE | HOST_DEVICE_MAP);
+    return memset(host, 0, size);
+}
+
+CUfunction load_function(const char *ptx, const char *name, CUmodule *module)
+{
+    CUmodule loaded;
+    CUfunction function;
+    MUST(ModuleLoadData, &loaded, ptx);
+    MUST(ModuleGetFunction, &function, loaded, name);
+    if (module)
+        *module = loaded;
+    return function;
+}
+
+int launch(CUfunction function, unsigned blocks, unsigned threads, CUstream stream, void **args)
+{
+    return CU(LaunchKernel, function, blocks, 1, 1, threads, 1, 1, 0, stream, args, NULL);
+}
+
+CUmemAllocationProp device_pages(bool rdma_capable)
+{
+    return (CUmemAllocationProp){.type = ALLOCATION_PINNED,
+                                 .location = {LOCATION_DEVICE, 0},
+                                 .allocFlags.gpuDirectRDMACapable = rdma_capable};
+}
+
+CUdeviceptr new_mappings(unsigned count, bool rdma_capable, size_t *granule)
+{
+    CUmemAllocationProp properties = device_pages(rdma_capable);
+    CUdeviceptr base;
+    if (!attribute(ATTR_VMM))
+        skip_because("the GPU has no virtual memory calls");
+    MUST(MemGetAllocationGranularity, granule, &properties, 0);
+    MUST(MemAddressReserve, &base, count * *granule, 0, 0, 0);
+    for (unsigned i = 0; i < count; i++) {
+        CUmemGenericAllocationHandle pages;
+        MUST(MemCreate, &pages, *granule, &properties, 0);
+        MUST(MemMap, base + i * *granule, *granule, 0, pages, 0);
+        MUST(MemRelease, pages);
+    }
+    return base;
+}
+
+/* The words are allocated once, since an allocation may wait for a stream that is held. */
+_Atomic uint32_t *hold(CUstream stream)
+{
+    enum {
+        GATES = 1024
+    };
+    static _Atomic uint32_t *gates;
+    static unsigned used;
+    if (!gates)
+        gates = new_pinned_memory(GATES * sizeof(*gates));
+    assert_true(used < GATES);
+    int result = CU(StreamWaitValue32_v2, stream, address_of(&gates[used]), 1, WAIT_GEQ);
+    if (result == NOT_SUPPORTED)
+        skip_because("the GPU has no stream memory operations");
+    assert_int_equal(result, SUCCESS);
+    return &gates[used++];
+}
+
+void release(_Atomic uint32_t *gate)
+{
+    *gate = 1;
+}
+
+struct errand {
+    void (*call)(void *ctx);
+    void *ctx;
+    CUcontext context;
+    pthread_t thread;
+    atomic_bool started, ended;
+};
+
+static void *run_errand(void *argument)
+{
+    struct errand *errand = argument;
+    MUST(CtxSetCurrent, errand->context);
+    errand->started = true;
+    errand->call(errand->ctx);
+    errand->ended = true;
+    return NULL;
+}
+
+struct errand *errand_start(void (*call)(void *ctx), void *ctx)
+{
+    struct errand *errand = malloc(sizeof(*errand));
+    assert_non_null(errand);
+    *errand = (struct errand){.call = call, .ctx = ctx};
+    MUST(CtxGetCurrent, &errand->context);
+    errand->thread = start_thread(run_errand, errand);
+    assert_eventually(errand->started);
+    return errand;
+}
+
+bool errand_ends_within(struct errand *errand, uint64_t ns)
+{
+    for (uint64_t start = now_ns(); !errand->ended && now_ns() - start < ns;)
+        sleep_ns(MILLISECOND / 4);
+    return errand->ended;
+}
+
+void errand_join(struct errand *errand)
+{
+    join_thread(errand->thread);
+    free(errand);
+}
