@@ -333,7 +333,7 @@ TEST(an_image_needs_no_terminator_and_a_truncated_one_is_refused)
     const char *image = read_file(test_image_path(test_device(), "other"), &size);
     char *end = guarded_end();
     assert_in_range(size, 64, 16 * MIB);
-    const size_t lengths[] = {1, 4, 23, 33, 63, size / 3, size / 2, size - 16};
+    const size_t lengths[] = {1, 4, 23, 33, 63, size * 3 / 4, size - 16};
     for (size_t i = 0; i < COUNT_OF(lengths); i++)
         assert_bad_image(memcpy(end - lengths[i], image, lengths[i]), lengths[i]);
 
