@@ -11,6 +11,8 @@
 #include "gpu.h"
 #include "submit.h"
 
+#define MAX_TRIES 3
+
 struct call {
     struct list link;
     void (*fn)(void *ctx, keel_status status);
@@ -51,14 +53,25 @@ keel_status callback_check_device_wait(const keel_device *device)
     return serving && serving->device == device ? callback_check_wait(serving) : KEEL_OK;
 }
 
-static void run(keel_stream *stream, struct call *call)
+/* The thread has no caller to tell of a driver's error, and must neither run a function early nor
+ * drop a copy. So it asks again, and takes an error that persists for a fault. */
+static keel_status await_turn(keel_stream *stream, struct marker *marker)
 {
-    keel_status status = KEEL_OK;
-    if (call->marker) {
+    for (int tries = 0; tries < MAX_TRIES; tries++) {
         struct waiter waiter =
             waiter_for(stream->gpu, stream->device->config.wait_mode, KEEL_FOREVER);
-        status = marker_wait(call->marker, &waiter);
+        keel_status status = marker_wait(marker, &waiter);
+        if (status == KEEL_OK || status == KEEL_ERR_DEVICE_LOST)
+            return status;
     }
+    gpu_report_fault(stream->gpu, keel_last_native_error(), "a callback cannot wait its turn: %s",
+                     keel_last_error());
+    return KEEL_ERR_DEVICE_LOST;
+}
+
+static void run(keel_stream *stream, struct call *call)
+{
+    keel_status status = call->marker ? await_turn(stream, call->marker) : KEEL_OK;
     call->fn(call->ctx, status);
     gpu_flush_host_visible(stream->gpu);
     stream->ops->queue_resume(stream->queue, call->token);

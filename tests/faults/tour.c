@@ -125,8 +125,7 @@ static void visit_pool(const struct tour *t, uint32_t flags)
 
 static void count_call(void *calls, keel_status status)
 {
-    (void)status;
-    ++*(_Atomic int *)calls;
+    *(_Atomic int *)calls += status == KEEL_OK;
 }
 
 static void visit_streams(const struct tour *t)
