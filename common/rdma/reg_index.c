@@ -1,4 +1,4 @@
-/* The writer's side of a cache's index. reg_index.h has the design. */
+/* A cache's index. reg_index.h has the design. */
 #include "reg_index.h"
 
 #include <stdlib.h>
@@ -6,20 +6,26 @@
 
 #define FIRST_TABLE_BITS  8
 #define BUCKETS_PER_ENTRY 4
+#define MAX_STEPS         64 /* along one chain without the lock, where a race could make a loop */
 
-/* Each lane's keel_regs lie together, on cache lines that no other lane touches. */
+/* Each lane's keel_regs lie together, so that a thread's hits touch few pages. */
 struct slab {
-    struct entry entries[SLAB_ENTRIES];
     keel_reg regs[LANES * SLAB_ENTRIES];
+    struct entry entries[SLAB_ENTRIES];
     struct slab *next;
 };
 
-_Static_assert(SLAB_ENTRIES * sizeof(keel_reg) % CACHE_LINE == 0, "lanes share no cache line");
-_Static_assert(offsetof(struct entry, checks_id) < CACHE_LINE, "a hit reads one line of an entry");
+_Static_assert(sizeof(keel_reg) == CACHE_LINE, "a hit touches one line");
+
+void *lines_allocate(size_t size)
+{
+    void *memory = aligned_alloc(CACHE_LINE, size);
+    return memory ? memset(memory, 0, size) : NULL;
+}
 
 static keel_status new_table(uint32_t bits, struct reg_table *smaller, struct reg_table **out)
 {
-    struct reg_table *table = calloc(1, sizeof(*table) + (sizeof(table->buckets[0]) << bits));
+    struct reg_table *table = lines_allocate(sizeof(*table) + (sizeof(table->buckets[0]) << bits));
     if (!table)
         return fail_heap("a registration cache's index");
     table->smaller = smaller;
@@ -49,6 +55,30 @@ void index_destroy(struct reg_index *index)
     }
 }
 
+/* The lowest level whose cells hold `size` bytes. */
+static uint32_t level_of(size_t size)
+{
+    uint32_t bits = 64 - (uint32_t)__builtin_clzll((size - 1) | ((1U << CELL_SHIFT) - 1));
+    return MIN((bits - CELL_SHIFT + LEVEL_SHIFT - 1) / LEVEL_SHIFT, LEVELS - 1);
+}
+
+static void count_at_level(struct reg_index *index, uint32_t level, int change)
+{
+    index->filed += change;
+    index->filed_at[level] += change;
+    uint32_t levels = 0, likeliest = 0;
+    for (uint32_t i = 0; i < LEVELS; i++) {
+        levels |= (uint32_t)(index->filed_at[i] != 0) << i;
+        if (index->filed_at[i] >= index->filed_at[likeliest])
+            likeliest = i;
+    }
+    /* A store would take the line from every thread that is hitting. */
+    if (levels != load_relaxed(&index->levels))
+        store_relaxed(&index->levels, levels);
+    if (likeliest != load_relaxed(&index->likeliest_level))
+        store_relaxed(&index->likeliest_level, likeliest);
+}
+
 /* The cells that an entry is filed under. */
 struct cells {
     uint32_t level;
@@ -57,7 +87,7 @@ struct cells {
 
 static struct cells cells_of(const struct entry *entry)
 {
-    uintptr_t start = load_relaxed(&entry->start), end = load_relaxed(&entry->end);
+    uintptr_t start = load_relaxed(&entry->regs->start), end = load_relaxed(&entry->regs->end);
     uint32_t level = level_of(end - start);
     uintptr_t first = cell_of(start, level);
     return (struct cells){level, first, MIN(cell_of(end - 1, level), first + 1)};
@@ -67,9 +97,9 @@ static void link_entry(struct reg_table *table, struct entry *entry)
 {
     struct cells cells = cells_of(entry);
     for (uintptr_t cell = cells.first; cell <= cells.last; cell++) {
-        _Atomic(struct entry *) *bucket = bucket_of(table, cell, cells.level);
+        reg_link *bucket = bucket_of(table, cell, cells.level);
         store_release(&entry->next[cell & 1], load_relaxed(bucket));
-        store_release(bucket, entry);
+        store_release(bucket, entry->regs);
     }
 }
 
@@ -87,16 +117,17 @@ static keel_status grow_table(struct reg_index *index)
 
 static keel_status add_slab(struct reg_index *index, keel_regcache *cache)
 {
-    struct slab *slab = aligned_alloc(_Alignof(struct slab), sizeof(*slab));
+    struct slab *slab = lines_allocate(sizeof(*slab));
     if (!slab)
         return fail_heap("a registration cache's entries");
-    memset(slab, 0, sizeof(*slab));
     for (size_t i = 0; i < SLAB_ENTRIES; i++) {
         struct entry *entry = &slab->entries[i];
         entry->regs = &slab->regs[i];
         entry->cache = cache;
-        for (uint32_t lane = 0; lane < LANES; lane++)
+        for (uint32_t lane = 0; lane < LANES; lane++) {
             entry_reg(entry, lane)->entry = entry;
+            entry_reg(entry, lane)->cache = cache;
+        }
         list_init(&entry->audit_link);
         list_append(&index->spare, &entry->link);
     }
@@ -114,16 +145,16 @@ keel_status index_add(struct reg_index *index, keel_regcache *cache, uintptr_t s
         TRY(add_slab(index, cache));
     struct entry *entry = container_of(index->spare.next, struct entry, link);
     list_remove(&entry->link);
-    store_relaxed(&entry->start, start);
-    store_relaxed(&entry->end, end);
-    store_relaxed(&entry->access, access);
+    for (uint32_t lane = 0; lane < LANES; lane++) {
+        keel_reg *reg = entry_reg(entry, lane);
+        store_relaxed(&reg->start, start);
+        store_relaxed(&reg->end, end);
+        store_relaxed(&reg->access, access);
+    }
 
-    uint32_t level = cells_of(entry).level;
     link_entry(load_relaxed(&index->table), entry);
     entry->filed = true;
-    index->filed++;
-    if (!index->filed_at[level]++)
-        store_relaxed(&index->levels, load_relaxed(&index->levels) | 1U << level);
+    count_at_level(index, cells_of(entry).level, 1);
     *out = entry;
     return KEEL_OK;
 }
@@ -134,21 +165,38 @@ void index_unfile(struct reg_index *index, struct entry *entry)
         return;
     struct cells cells = cells_of(entry);
     for (uintptr_t cell = cells.first; cell <= cells.last; cell++) {
-        _Atomic(struct entry *) *link = bucket_of(load_relaxed(&index->table), cell, cells.level);
-        while (load_relaxed(link) != entry)
-            link = &load_relaxed(link)->next[cell & 1];
+        reg_link *link = bucket_of(load_relaxed(&index->table), cell, cells.level);
+        while (load_relaxed(link) != entry->regs)
+            link = &load_relaxed(link)->entry->next[cell & 1];
         store_release(link, load_relaxed(&entry->next[cell & 1]));
     }
     entry->filed = false;
-    index->filed--;
-    if (!--index->filed_at[cells.level])
-        store_relaxed(&index->levels, load_relaxed(&index->levels) & ~(1U << cells.level));
+    count_at_level(index, cells.level, -1);
 }
 
 void index_recycle(struct reg_index *index, struct entry *entry)
 {
     /* Last in line, so that a second put of it is refused for as long as possible. */
     list_append(&index->spare, &entry->link);
+}
+
+keel_reg *index_try_use(struct reg_index *index, uint32_t lane, uintptr_t start, size_t size,
+                        uint32_t access)
+{
+    struct reg_table *table = load_acquire(&index->table);
+    uint32_t levels = load_relaxed(&index->levels) & UINT32_MAX << level_of(size);
+    for (; levels; levels &= levels - 1) {
+        uint32_t level = (uint32_t)__builtin_ctz(levels);
+        uintptr_t cell = cell_of(start, level);
+        keel_reg *first = load_acquire(bucket_of(table, cell, level));
+        for (int steps = MAX_STEPS; first && steps; steps--) {
+            keel_reg *reg = first + (size_t)lane * SLAB_ENTRIES;
+            if (reg_try_use(reg, start, size, access))
+                return reg;
+            first = load_acquire(&reg->entry->next[cell & 1]);
+        }
+    }
+    return NULL;
 }
 
 struct entry *index_find(struct reg_index *index, uintptr_t start, size_t size, uint32_t access)
@@ -159,16 +207,27 @@ struct entry *index_find(struct reg_index *index, uintptr_t start, size_t size, 
         if (!index->filed_at[level])
             continue;
         uintptr_t cell = cell_of(start, level);
-        for (struct entry *entry = load_relaxed(bucket_of(table, cell, level)); entry;
-             entry = load_relaxed(&entry->next[cell & 1])) {
-            if (!entry_serves(entry, start, size, access))
+        for (keel_reg *reg = load_relaxed(bucket_of(table, cell, level)); reg;
+             reg = load_relaxed(&reg->entry->next[cell & 1])) {
+            if (!reg_serves(reg, start, size, access))
                 continue;
-            if (entry->registered)
-                return entry;
-            pending = entry;
+            if (reg->entry->registered)
+                return reg->entry;
+            pending = reg->entry;
         }
     }
     return pending;
+}
+
+void entry_set_handle(struct entry *entry, void *handle, keel_route route)
+{
+    for (uint32_t lane = 0; lane < LANES; lane++) {
+        keel_reg *reg = entry_reg(entry, lane);
+        reg->handle = handle;
+        reg->route = (uint8_t)route;
+        reg->checks_id = entry->buffer_id != 0;
+    }
+    entry->registered = true;
 }
 
 void entry_open(struct entry *entry)

@@ -23,6 +23,8 @@ struct miss {
     bool keep, checks_id;
     struct entry *entry;
     keel_reg *reg;
+    void *handle;
+    keel_route route;
     bool hit;
 };
 
@@ -69,20 +71,19 @@ static void audit(keel_regcache *cache, keel_device *device)
 
 static keel_status register_once(struct miss *miss, keel_route route)
 {
-    struct entry *entry = miss->entry;
     const keel_regcache_opts *opts = &miss->cache->opts;
     keel_pin_info pin;
-    TRY(route_open(&miss->target, &entry->hold.range, route, &pin));
+    TRY(route_open(&miss->target, &miss->entry->hold.range, route, &pin));
     registrar_enter();
     errno = 0;
-    keel_status status = opts->reg(opts->ctx, &pin, miss->access, &entry->handle);
+    keel_status status = opts->reg(opts->ctx, &pin, miss->access, &miss->handle);
     int error = errno;
     registrar_leave();
     /* The NIC's driver has its own reference by now, and descriptors are scarce. */
     route_close(&pin);
     if (status != KEEL_OK)
         return refusal_of_registrar(status, error, miss->target.gpu, &pin);
-    entry->route = route;
+    miss->route = route;
     return KEEL_OK;
 }
 
@@ -115,9 +116,7 @@ static keel_status add_pending(struct miss *miss, uintptr_t start, uintptr_t end
         .ops = &entry_ops,
         .owner = miss->target.owner,
     };
-    entry->handle = NULL;
     entry->keep = miss->keep;
-    entry->checks_id = miss->checks_id;
     entry->buffer_id = miss->checks_id ? miss->target.buffer_id : 0;
     entry->bytes = align_up(end, host_page_size()) - align_down(start, host_page_size());
     hold_add(&entry->hold);
@@ -128,14 +127,16 @@ static keel_status add_pending(struct miss *miss, uintptr_t start, uintptr_t end
 }
 
 /* Locked. */
-static void publish(keel_regcache *cache, struct entry *entry)
+static void publish(struct miss *miss)
 {
-    entry->registered = true;
+    keel_regcache *cache = miss->cache;
+    struct entry *entry = miss->entry;
+    entry_set_handle(entry, miss->handle, miss->route);
     cache->stats.entries++;
     cache->stats.bytes += entry->bytes;
     if (entry->filed) {
         entry_open(entry);
-        if (entry->checks_id)
+        if (entry->buffer_id)
             list_append(&cache->audited, &entry->audit_link);
     }
     holds_wake();
@@ -171,7 +172,7 @@ static keel_status acquire(struct miss *miss, uintptr_t start, uintptr_t end)
     status = route_try(&miss->target, cache->opts.route, register_by, miss);
     holds_lock();
     if (status == KEEL_OK) {
-        publish(cache, miss->entry);
+        publish(miss);
     } else {
         miss->entry->keep = false;
         cache_put_locked(miss->reg);
@@ -220,7 +221,7 @@ keel_status cache_find_or_register(keel_regcache *cache, keel_device *device, vo
     keel_status status;
     do
         status = acquire_unit(&miss);
-    while (status == KEEL_OK && miss.hit && miss.reg->entry->checks_id && !cache_confirm(miss.reg));
+    while (status == KEEL_OK && miss.hit && miss.reg->checks_id && !cache_confirm(miss.reg));
 
     if (!miss.hit) {
         holds_lock();

@@ -159,7 +159,7 @@ static void deregister(struct hold *hold)
     if (!entry->registered)
         return;
     registrar_enter();
-    entry->cache->opts.dereg(entry->cache->opts.ctx, entry->handle);
+    entry->cache->opts.dereg(entry->cache->opts.ctx, entry->regs->handle);
     registrar_leave();
 }
 

@@ -4,20 +4,40 @@
 
 #include "route.h"
 
+#include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
-static THREAD_LOCAL uint32_t lane_plus_one;
+/* A thread's seat, the lowest that was free, picks its lane and its hit counter in every cache. */
+static THREAD_LOCAL uint32_t seat_plus_one;
+static _Atomic uint64_t taken_seats;
+static pthread_key_t seat_key;
+static bool have_seat_key;
 
-static COLD uint32_t assign_lane(void)
+static void leave_seat(void *unused)
 {
-    static _Atomic uint32_t threads;
-    return lane_plus_one = atomic_fetch_add(&threads, 1) % LANES + 1;
+    (void)unused;
+    uint32_t seat = seat_plus_one - 1;
+    seat_plus_one = SEATS + 1; /* for a get from a later destructor */
+    if (seat < SEATS)
+        atomic_fetch_and(&taken_seats, ~(UINT64_C(1) << seat));
 }
 
-static inline uint32_t thread_lane(void)
+static void create_seat_key(void)
 {
-    return (likely(lane_plus_one) ? lane_plus_one : assign_lane()) - 1;
+    have_seat_key = pthread_key_create(&seat_key, leave_seat) == 0;
+}
+
+static COLD uint32_t take_seat(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static _Atomic uint32_t standing;
+    pthread_once(&once, create_seat_key);
+    if (have_seat_key && pthread_setspecific(seat_key, &seat_key) == 0) {
+        for (uint64_t taken = atomic_load(&taken_seats); ~taken;)
+            if (atomic_compare_exchange_weak(&taken_seats, &taken, taken | (taken + 1)))
+                return seat_plus_one = (uint32_t)__builtin_ctzll(~taken) + 1;
+    }
+    return seat_plus_one = SEATS + atomic_fetch_add(&standing, 1) % LANES + 1;
 }
 
 keel_status keel_regcache_create(const keel_regcache_opts *given, keel_regcache **out)
@@ -36,10 +56,9 @@ keel_status keel_regcache_create(const keel_regcache_opts *given, keel_regcache 
         return fail_argument("keel_regcache_opts.reserved is %u, and must be 0", opts.reserved);
     TRY(route_check(opts.route));
 
-    keel_regcache *cache = aligned_alloc(_Alignof(keel_regcache), sizeof(*cache));
+    keel_regcache *cache = lines_allocate(sizeof(*cache));
     if (!cache)
         return fail_heap("a registration cache");
-    memset(cache, 0, sizeof(*cache));
     keel_status status = index_init(&cache->index);
     if (status != KEEL_OK) {
         free(cache);
@@ -98,27 +117,35 @@ keel_status keel_regcache_invalidate(keel_regcache *cache, void *ptr, size_t siz
     return drop_entries(&filter, "invalidate the range");
 }
 
-static inline void count_hit(keel_regcache *cache, uint32_t lane, keel_reg *reg)
+static inline void count_hit(keel_regcache *cache, uint32_t seat, keel_reg *reg)
 {
-    uint64_t hits = atomic_fetch_add_explicit(&cache->lanes[lane].hits, 1, memory_order_relaxed);
+    uint64_t hits;
+    if (likely(seat < SEATS)) {
+        hits = load_relaxed(&cache->seats[seat].hits);
+        store_relaxed(&cache->seats[seat].hits, hits + 1);
+    } else {
+        hits = atomic_fetch_add_explicit(&cache->seats[SEATS].hits, 1, memory_order_relaxed);
+    }
     store_relaxed(&reg->stamp, load_relaxed(&cache->epoch) | (uint32_t)hits);
 }
 
-/* `*out` is NULL, or a use that stands only if its buffer does. */
+/* The rest of a get. `*out` is NULL, or a use that stands only if its buffer does. */
 static __attribute__((noinline)) keel_status get_slowly(keel_regcache *cache, keel_device *device,
                                                         void *ptr, size_t size, uint32_t access,
                                                         keel_reg **out)
 {
-    keel_reg *reg = *out;
-    bool hit = reg && cache_confirm(reg);
+    uint32_t seat = (seat_plus_one ? seat_plus_one : take_seat()) - 1;
+    if (!*out)
+        *out = index_try_use(&cache->index, seat % LANES, (uintptr_t)ptr, size, access);
+    bool hit = *out && (!(*out)->checks_id || cache_confirm(*out));
     if (!hit) {
         *out = NULL;
         if (!ptr)
             return fail_argument("keel_regcache_get: `ptr` is NULL");
-        TRY(cache_find_or_register(cache, device, ptr, size, access, thread_lane(), out, &hit));
+        TRY(cache_find_or_register(cache, device, ptr, size, access, seat % LANES, out, &hit));
     }
     if (hit)
-        count_hit(cache, thread_lane(), *out);
+        count_hit(cache, seat, *out);
     return KEEL_OK;
 }
 
@@ -128,13 +155,14 @@ keel_status keel_regcache_get(keel_regcache *cache, keel_device *device, void *p
     ENTER();
     REQUIRE(cache);
     REQUIRE(out);
-    uint32_t lane = thread_lane();
-    keel_reg *reg =
-        likely(size) ? index_try_use(&cache->index, lane, (uintptr_t)ptr, size, access) : NULL;
+    uint32_t seat = seat_plus_one - 1;
+    keel_reg *reg = NULL;
+    if (likely(seat < SEATS))
+        reg = index_try_use_first(&cache->index, seat % LANES, (uintptr_t)ptr, size, access);
     *out = reg;
-    if (unlikely(!reg || reg->entry->checks_id))
+    if (unlikely(!reg || reg->checks_id))
         return get_slowly(cache, device, ptr, size, access, out);
-    count_hit(cache, lane, reg);
+    count_hit(cache, seat, reg);
     return KEEL_OK;
 }
 
@@ -154,7 +182,7 @@ keel_status keel_regcache_put(keel_regcache *cache, keel_reg *reg)
     REQUIRE(cache);
     if (unlikely(!reg))
         return KEEL_OK;
-    if (unlikely(reg->entry->cache != cache))
+    if (unlikely(reg->cache != cache))
         return fail_argument("the registration %p comes from another cache", (void *)reg);
     /* Release order puts the caller's use of the handle before any deregistration. */
     uint64_t word = load_relaxed(&reg->word);
@@ -169,12 +197,12 @@ keel_status keel_regcache_put(keel_regcache *cache, keel_reg *reg)
 
 void *keel_reg_handle(const keel_reg *reg)
 {
-    return reg ? reg->entry->handle : NULL;
+    return reg ? reg->handle : NULL;
 }
 
 keel_route keel_reg_route(const keel_reg *reg)
 {
-    return reg ? reg->entry->route : KEEL_ROUTE_AUTO;
+    return reg ? (keel_route)reg->route : KEEL_ROUTE_AUTO;
 }
 
 keel_status keel_regcache_get_stats(keel_regcache *cache, keel_regcache_stats *out)
@@ -184,7 +212,7 @@ keel_status keel_regcache_get_stats(keel_regcache *cache, keel_regcache_stats *o
     holds_lock();
     keel_regcache_stats stats = cache->stats;
     holds_unlock();
-    for (uint32_t lane = 0; lane < LANES; lane++)
-        stats.hits += load_relaxed(&cache->lanes[lane].hits);
+    for (uint32_t seat = 0; seat <= SEATS; seat++)
+        stats.hits += load_relaxed(&cache->seats[seat].hits);
     return info_write(out, &stats, sizeof(stats), "keel_regcache_stats");
 }

@@ -9,16 +9,19 @@
 
 #include "reg_index.h"
 
+/* Threads with a hit counter to themselves, which needs no atomic addition. The rest share one. */
+#define SEATS 64
+
 struct keel_regcache {
     struct reg_index index;
 
-    /* A stamp is this count above a lane's count of hits. It advances as entries are parked. */
+    /* A stamp is this count above a thread's count of hits. It advances as entries are parked. */
     _Alignas(CACHE_LINE) _Atomic uint64_t epoch;
     keel_regcache_opts opts;
 
     struct {
         _Alignas(CACHE_LINE) _Atomic uint64_t hits;
-    } lanes[LANES];
+    } seats[SEATS + 1];
 
     /* Locked. */
     struct list parked; /* roughly from the least recently used */

@@ -20,3 +20,4 @@ target_sources(keel_cli PRIVATE
 keel_add_kernels(bench SOURCE bench.cl)
 keel_embed_kernels(keel_cli bench)
 include(pool_peers.cmake)
+include(regcache.cmake)

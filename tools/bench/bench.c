@@ -32,7 +32,7 @@ static void (*const groups[])(struct bench *bench) = {
     bench_paths,
     bench_copies,
     bench_pools,
-    // bench_regcache,
+    bench_regcache,
     NULL,
 };
 
