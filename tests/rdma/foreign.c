@@ -3,9 +3,14 @@
 
 #include <dlfcn.h>
 
+static bool on_cuda(void)
+{
+    return test_info().backend == KEEL_BACKEND_CUDA;
+}
+
 static void *driver_call(const char *name)
 {
-    bool cuda = test_info().backend == KEEL_BACKEND_CUDA;
+    bool cuda = on_cuda();
     void *driver = dlopen(cuda ? "libcuda.so.1" : "libhsa-runtime64.so.1", RTLD_NOW | RTLD_NOLOAD);
     assert_non_null(driver);
     void *function = dlsym(driver, name);
@@ -23,7 +28,7 @@ static void make_current(uint64_t context)
 static uint8_t *foreign_alloc(size_t size)
 {
     void *memory;
-    if (test_info().backend == KEEL_BACKEND_CUDA) {
+    if (on_cuda()) {
         int (*allocate)(void **, size_t) = driver_call("cuMemAlloc_v2");
         make_current(keel_device_native(test_device()));
         assert_int_equal(allocate(&memory, size), 0);
@@ -38,7 +43,7 @@ static uint8_t *foreign_alloc(size_t size)
 
 static void foreign_free(void *memory)
 {
-    bool cuda = test_info().backend == KEEL_BACKEND_CUDA;
+    bool cuda = on_cuda();
     int (*release)(void *) = driver_call(cuda ? "cuMemFree_v2" : "hsa_amd_memory_pool_free");
     if (cuda)
         make_current(keel_device_native(test_device()));
@@ -156,4 +161,111 @@ TEST(it_reaches_another_process)
     assert_ok(keel_ipc_export(test_device(), memory + 5000, 100, &handle));
     run_with_handles("_import_fives", &handle, 1);
     assert_ok(keel_ipc_release(test_device(), &handle));
+}
+
+/* ---- Ranges that the other library maps page by page ---- */
+
+#define PIECE  (2 * MIB)
+#define PIECES 4 /* reserved; the last is never mapped */
+
+/* The two drivers' calls for mapped pages differ in their names, and in two descriptions. */
+#define MAPPING_CALL(cuda, rocr, parameters)                                                       \
+    ((int(*) parameters)driver_call(on_cuda() ? "cuMem" cuda : "hsa_amd_vmem_" rocr))
+
+static uint64_t create_piece(void)
+{
+    struct {
+        int pinned, handle_types, on_device, device;
+        void *unused;
+        uint8_t compressed, for_rdma, rest[6];
+    } properties = {.pinned = 1, .on_device = 1, .for_rdma = 1};
+    uint64_t handle;
+    if (on_cuda()) {
+        int (*create)(uint64_t *, size_t, void *, uint64_t) = driver_call("cuMemCreate");
+        assert_int_equal(create(&handle, PIECE, &properties, 0), 0);
+    } else {
+        int (*create)(uint64_t, size_t, int, uint64_t, uint64_t *) =
+            driver_call("hsa_amd_vmem_handle_create");
+        assert_int_equal(create(require_kind(KEEL_MEM_COARSE).native, PIECE, 1, 0, &handle), 0);
+    }
+    return handle;
+}
+
+static uint64_t piece_handles[PIECES];
+
+static void map_piece(uint8_t *base, size_t index)
+{
+    int cuda_access[] = {1, 0, 3}; /* a device, the first, read and write */
+    uint64_t rocr_access[] = {3, keel_device_native(test_device())};
+    uint8_t *at = base + index * PIECE;
+    piece_handles[index] = create_piece();
+    assert_false(MAPPING_CALL("Map", "map", (void *, size_t, size_t, uint64_t, uint64_t))(
+        at, PIECE, 0, piece_handles[index], 0));
+    assert_false(MAPPING_CALL("SetAccess", "set_access", (void *, size_t, void *, size_t))(
+        at, PIECE, on_cuda() ? (void *)cuda_access : rocr_access, 1));
+}
+
+static void unmap_piece(uint8_t *base, size_t index)
+{
+    assert_false(MAPPING_CALL("Unmap", "unmap", (void *, size_t))(base + index * PIECE, PIECE));
+    assert_false(MAPPING_CALL("Release", "handle_release", (uint64_t))(piece_handles[index]));
+}
+
+static void unmap_pieces(void *base)
+{
+    for (size_t i = 0; i < PIECES - 1; i++)
+        unmap_piece(base, i);
+    assert_false(
+        MAPPING_CALL("AddressFree", "address_free", (void *, size_t))(base, PIECES * PIECE));
+    if (on_cuda())
+        make_current(0);
+}
+
+static uint8_t *map_pieces(void)
+{
+    require_caps(KEEL_CAP_REMAP);
+    require_writable_dmabuf();
+    if (on_cuda())
+        make_current(keel_device_native(test_device()));
+    void *base;
+    assert_false(MAPPING_CALL("AddressReserve", "address_reserve_align",
+                              (void **, size_t, uint64_t, uint64_t, uint64_t))(
+        &base, PIECES * PIECE, on_cuda() ? PIECE : 0, on_cuda() ? 0 : PIECE, 0));
+    for (size_t i = 0; i < PIECES - 1; i++)
+        map_piece(base, i);
+    test_defer(unmap_pieces, base);
+    return base;
+}
+
+TEST(a_range_across_mapped_pieces_is_covered_or_refused_and_never_kept)
+{
+    uint8_t *base = map_pieces();
+    struct registrar *nic = new_registrar();
+    assert_invalid(failing_get(nic, test_device(), base + MIB, 3 * PIECE));
+    keel_reg *reg;
+    keel_status status =
+        keel_regcache_get(nic->cache, test_device(), base + MIB, 2 * PIECE, READ_WRITE, &reg);
+    if (status == KEEL_OK) {
+        write_through(&key_of(reg)->pin, base + MIB, 7, 2 * PIECE);
+        assert_device_bytes(base + MIB, 7, 2 * PIECE);
+        must_put(nic, reg);
+    } else {
+        assert_status(status, KEEL_ERR_UNSUPPORTED);
+    }
+    assert_int_equal(nic->live, 0);
+}
+
+TEST(a_piece_that_is_mapped_again_is_registered_anew)
+{
+    uint8_t *base = map_pieces();
+    struct registrar *nic = new_registrar();
+    for (uint8_t round = 1; round <= 2; round++) {
+        keel_reg *reg = must_get(nic, test_device(), base + PIECE + 100, 64);
+        assert_int_equal(key_of(reg)->serial, round);
+        write_through(&key_of(reg)->pin, base + PIECE + 100, round, 64);
+        assert_device_bytes(base + PIECE + 100, round, 64);
+        must_put(nic, reg);
+        unmap_piece(base, 1);
+        map_piece(base, 1);
+    }
 }

@@ -16,7 +16,7 @@
 #define GETS        100000
 #define SLICE       4096 /* gets */
 #define RIVAL_BURST 256
-#define PATIENCE    20 /* slices tried for each that is wanted */
+#define PATIENCE    8 /* slices tried for each that is wanted */
 
 static const struct scenario {
     const char *name, *summary;
