@@ -297,7 +297,8 @@ struct backend {
     keel_status (*code_global)(struct gpu *gpu, struct code *code, const char *name, void **ptr,
                                size_t *size);
 
-    /* -- Queues. Common serialises the entries that take a queue, except queue_resume.
+    /* -- Queues. Common serialises the entries that take a queue, except the two that
+     *    take a hold's token.
      *
      * None of them waits. One that finds no room (slots, argument space) queues nothing and gives
      * KEEL_NOT_READY; common then waits for a marker, retires it and tries again. So the others
@@ -330,6 +331,10 @@ struct backend {
      * order, from any thread, also after a fault. */
     keel_status (*queue_hold)(struct queue *queue, uint64_t *token);
     void (*queue_resume)(struct queue *queue, uint64_t token);
+    /* Optional, for a driver whose marker_query can block until the queue is resumed. Whether the
+     * work before the hold has finished, as a marker would tell, after sleeping up to `timeout_ns`
+     * for that. It calls no driver, and a fault is reported without its help. */
+    bool (*queue_hold_reached)(struct queue *queue, uint64_t token, uint64_t timeout_ns);
     /* The marker passes once earlier work has finished and is visible to the whole system. */
     keel_status (*queue_mark)(struct queue *queue, struct marker *marker);
     /* The marker has been placed, on a queue of any GPU of this backend. */

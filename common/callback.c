@@ -11,8 +11,6 @@
 #include "gpu.h"
 #include "submit.h"
 
-#define MAX_TRIES 3
-
 struct call {
     struct list link;
     void (*fn)(void *ctx, keel_status status);
@@ -53,26 +51,31 @@ keel_status callback_check_device_wait(const keel_device *device)
     return serving && serving->device == device ? callback_check_wait(serving) : KEEL_OK;
 }
 
-/* The thread has no caller to tell of a driver's error, and must neither run a function early nor
- * drop a copy. So it asks again, and takes an error that persists for a fault. */
-static keel_status await_turn(keel_stream *stream, struct marker *marker)
+static bool sleep_until_reached(void *ctx, uint64_t timeout_ns)
 {
-    for (int tries = 0; tries < MAX_TRIES; tries++) {
-        struct waiter waiter =
-            waiter_for(stream->gpu, stream->device->config.wait_mode, KEEL_FOREVER);
-        keel_status status = marker_wait(marker, &waiter);
-        if (status == KEEL_OK || status == KEEL_ERR_DEVICE_LOST)
-            return status;
-    }
-    gpu_report_fault(stream->gpu, keel_last_native_error(), "a callback cannot wait its turn: %s",
-                     keel_last_error());
-    return KEEL_ERR_DEVICE_LOST;
+    const struct call *call = ctx;
+    serving->ops->queue_hold_reached(serving->queue, call->token, timeout_ns);
+    return true;
+}
+
+static keel_status wait_for_turn(keel_stream *stream, struct call *call)
+{
+    if (!call->marker)
+        return KEEL_OK;
+    struct waiter waiter = waiter_for(stream->gpu, stream->device->config.wait_mode, KEEL_FOREVER);
+    if (!stream->ops->queue_hold_reached)
+        return marker_wait(call->marker, &waiter);
+    waiter.sleep = sleep_until_reached;
+    waiter.ctx = call;
+    while (!stream->ops->queue_hold_reached(stream->queue, call->token, 0))
+        TRY(waiter_pause(&waiter));
+    ticket_note_passed(call->marker->ticket);
+    return KEEL_OK;
 }
 
 static void run(keel_stream *stream, struct call *call)
 {
-    keel_status status = call->marker ? await_turn(stream, call->marker) : KEEL_OK;
-    call->fn(call->ctx, status);
+    call->fn(call->ctx, wait_for_turn(stream, call));
     gpu_flush_host_visible(stream->gpu);
     stream->ops->queue_resume(stream->queue, call->token);
     if (call->marker)

@@ -10,6 +10,7 @@ target_sources(keel_objects PRIVATE
   driver.c
   export.c
   fatbin.c
+  gate.c
   marker.c
   memory.c
   module.c

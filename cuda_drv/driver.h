@@ -300,7 +300,8 @@ enum {
     X(StreamWaitValue32, _v2, 11070, (drv_stream, drv_ptr, uint32_t, unsigned)) \
     X(StreamWaitValue64, _v2, 11070, (drv_stream, drv_ptr, uint64_t, unsigned)) \
     X(StreamWriteValue64, _v2, 11070, (drv_stream, drv_ptr, uint64_t, unsigned)) \
-    X(LaunchHostFunc, , 10000, (drv_stream, void (*)(void *), void *)) \
+    X(StreamAddCallback, , 5000, \
+      (drv_stream, void (*)(drv_stream, drv_result, void *), void *, unsigned)) \
     X(LaunchKernel, , 4000, (drv_function, unsigned, unsigned, unsigned, unsigned, unsigned, \
                              unsigned, unsigned, drv_stream, void **, void **)) \
     X(MemcpyAsync, , 4000, (drv_ptr, drv_ptr, size_t, drv_stream)) \

@@ -9,11 +9,12 @@
 /* Queues of one GPU, over all its handles. */
 #define MAX_QUEUES 8192
 
-/* What stops a queue for a callback. A gate outlives its queue, since after a fault the driver may
- * still be inside a host function that waits at it. */
+/* What stops a queue for a callback (gate.c). It outlives its queue, and its counts never restart,
+ * since the driver's thread may come to it late. */
 struct gate {
-    _Atomic uint32_t resumed;
-    uint32_t reached; /* by the driver's thread */
+    struct cuda_gpu *gpu;
+    uint32_t holds;
+    _Atomic uint32_t reached, resumed;
     bool taken;
 };
 
@@ -33,7 +34,7 @@ struct cuda_gpu {
      * wait for the whole device. */
     _Atomic uint32_t *gate_words;
     drv_ptr gate_words_on_device;
-    bool waits_on_words; /* or else in host functions */
+    bool waits_on_words; /* or else in the driver's callback */
 
     struct lock clock_lock;
     drv_event anchor, next_anchor;

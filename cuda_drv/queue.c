@@ -4,7 +4,6 @@
  * table asks. The weaker launch flags are permissions, and go unused. */
 #include "queue.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 #include "marker.h"
@@ -12,84 +11,6 @@
 static struct gpu *gpu_of(struct queue *queue)
 {
     return &cuda_queue(queue)->gpu->base;
-}
-
-/* ---- Gates ---- */
-
-/* The attributes do not settle whether stream memory operations work, so each is tried. */
-static drv_result probe_value_operations(struct cuda_gpu *gpu, drv_ptr word)
-{
-    drv_result result = DRV_SUCCESS;
-    if (gpu->base.info.caps & KEEL_CAP_VALUE_OPS)
-        result = cu.StreamWaitValue64(gpu->own_stream, word, 0, gpu->wait_flags);
-    if (result == DRV_ERROR_NOT_SUPPORTED)
-        gpu->base.info.caps &= ~(uint64_t)KEEL_CAP_VALUE_OPS;
-    else
-        DRV_TRY(result);
-    return cu.StreamWaitValue32(gpu->own_stream, word, 0, DRV_STREAM_WAIT_VALUE_GEQ);
-}
-
-drv_result cuda_gates_open(struct cuda_gpu *gpu)
-{
-    /* The probes wait on a spare word past the others. */
-    size_t size = MAX_QUEUES * sizeof(*gpu->gate_words);
-    void *words;
-    DRV_TRY(cu.MemHostAlloc(&words, size + sizeof(uint64_t),
-                            DRV_MEMHOSTALLOC_PORTABLE | DRV_MEMHOSTALLOC_DEVICEMAP));
-    gpu->gate_words = words;
-    *(uint64_t *)&gpu->gate_words[MAX_QUEUES] = 0;
-    DRV_TRY(cu.MemHostGetDevicePointer(&gpu->gate_words_on_device, words, 0));
-    drv_result result = probe_value_operations(gpu, gpu->gate_words_on_device + size);
-    gpu->waits_on_words = result == DRV_SUCCESS;
-    return result == DRV_ERROR_NOT_SUPPORTED ? DRV_SUCCESS : result;
-}
-
-void cuda_gates_close(struct cuda_gpu *gpu)
-{
-    if (gpu->gate_words)
-        cu.MemFreeHost((void *)gpu->gate_words);
-}
-
-/* The fallback. The driver may run all host functions on one thread, so that one stream's hold
- * can delay another's. */
-static void wait_at_gate(void *ctx)
-{
-    struct gate *gate = ctx;
-    uint32_t token = ++gate->reached, resumed;
-    while ((int32_t)((resumed = load_acquire(&gate->resumed)) - token) < 0)
-        futex_wait(&gate->resumed, resumed);
-}
-
-static drv_result hold(const struct cuda_queue *queue, uint32_t token)
-{
-    struct cuda_gpu *gpu = queue->gpu;
-    if (!gpu->waits_on_words)
-        return cu.LaunchHostFunc(queue->base.native, wait_at_gate, &gpu->gates[queue->gate]);
-    drv_ptr word = gpu->gate_words_on_device + queue->gate * sizeof(*gpu->gate_words);
-    return cu.StreamWaitValue32(queue->base.native, word, token, DRV_STREAM_WAIT_VALUE_GEQ);
-}
-
-/* Tokens wrap round, as does the driver's comparison. */
-keel_status cuda_queue_hold(struct queue *base, uint64_t *token)
-{
-    struct cuda_queue *queue = cuda_queue(base);
-    TRY(queue_admit(base, 1));
-    drv_result result = ENQUEUE(base, hold(queue, queue->holds + 1));
-    TRY(drv_check(gpu_of(base), result, "cannot make the stream wait for a callback"));
-    *token = ++queue->holds;
-    return KEEL_OK;
-}
-
-void cuda_queue_resume(struct queue *base, uint64_t token)
-{
-    struct cuda_queue *queue = cuda_queue(base);
-    struct cuda_gpu *gpu = queue->gpu;
-    if (gpu->waits_on_words) {
-        store_release(&gpu->gate_words[queue->gate], (uint32_t)token);
-    } else {
-        store_release(&gpu->gates[queue->gate].resumed, (uint32_t)token);
-        futex_wake(&gpu->gates[queue->gate].resumed, INT_MAX);
-    }
 }
 
 /* ---- Lifetime ---- */
@@ -105,15 +26,11 @@ static keel_status wrap_stream(struct cuda_gpu *gpu, drv_stream stream, bool ado
     queue->adopted = adopted;
 
     lock_acquire(&gpu->queue_lock);
-    while (queue->gate < MAX_QUEUES && gpu->gates[queue->gate].taken)
-        queue->gate++;
-    if (queue->gate < MAX_QUEUES) {
-        gpu->gates[queue->gate] = (struct gate){.taken = true};
-        store_relaxed(&gpu->gate_words[queue->gate], 0);
+    bool has_gate = cuda_gate_take(queue);
+    if (has_gate)
         list_append(&gpu->queues, &queue->link);
-    }
     lock_release(&gpu->queue_lock);
-    if (queue->gate == MAX_QUEUES) {
+    if (!has_gate) {
         free(queue);
         return fail(KEEL_ERR_LIMIT, "the GPU already has %d streams: destroy some", MAX_QUEUES);
     }
@@ -163,7 +80,7 @@ void cuda_queue_destroy(struct queue *base)
     struct cuda_gpu *gpu = queue->gpu;
     lock_acquire(&gpu->queue_lock);
     list_remove(&queue->link);
-    gpu->gates[queue->gate].taken = load_relaxed(&gpu->base.lost);
+    gpu->gates[queue->gate].taken = false;
     lock_release(&gpu->queue_lock);
     if (!queue->adopted)
         RELEASE(gpu, cu.StreamDestroy(base->native));
@@ -173,7 +90,7 @@ void cuda_queue_destroy(struct queue *base)
 /* ---- Progress ---- */
 
 /* A query would spoil a capture that the user has begun on the stream. */
-static drv_result query(drv_stream stream)
+drv_result cuda_stream_query(drv_stream stream)
 {
     unsigned capture = DRV_STREAM_CAPTURE_STATUS_NONE;
     DRV_TRY(cu.StreamIsCapturing(stream, &capture));
@@ -183,13 +100,14 @@ static drv_result query(drv_stream stream)
 /* After an error common places a marker, and that reports it. */
 bool cuda_queue_has_foreign_work(struct queue *queue)
 {
-    return BESIDE_CAPTURE(cuda_queue(queue)->gpu, query(queue->native)) != DRV_SUCCESS;
+    return BESIDE_CAPTURE(cuda_queue(queue)->gpu, cuda_stream_query(queue->native)) != DRV_SUCCESS;
 }
 
 static drv_result query_all(struct cuda_gpu *gpu)
 {
     list_for_each(node, &gpu->queues)
-        drv_notice(&gpu->base, query(container_of(node, struct cuda_queue, link)->base.native));
+        drv_notice(&gpu->base,
+                   cuda_stream_query(container_of(node, struct cuda_queue, link)->base.native));
     return cu.StreamQuery(gpu->own_stream);
 }
 

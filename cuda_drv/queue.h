@@ -1,5 +1,6 @@
-/* Queues are CUDA streams (queue.c), and replays are graphs (replay.c). Common serialises the
- * entries that take one of them, except cuda_queue_resume. */
+/* Queues are CUDA streams (queue.c) that gates can stop (gate.c), and replays are graphs
+ * (replay.c). Common serialises the entries that take one of them, except those that take a hold's
+ * token. */
 #ifndef KEEL_CUDA_DRV_QUEUE_H
 #define KEEL_CUDA_DRV_QUEUE_H
 
@@ -9,7 +10,7 @@ struct cuda_queue {
     struct queue base; /* native is the stream */
     struct cuda_gpu *gpu;
     bool adopted;
-    uint32_t gate, holds;
+    uint32_t gate;
     uint32_t commands, retired; /* given to the driver, and known to have finished */
     struct list link;
 };
@@ -21,7 +22,7 @@ static inline struct cuda_queue *cuda_queue(struct queue *queue)
 
 /* The driver blocks its caller, with no timeout, once about 1024 commands are outstanding on a
  * stream. Stopping short of that keeps the wait in Keel's hands. Most operations are one command,
- * but a fill can be two, and markers are commands too. */
+ * but a fill or a hold can be two, and markers are commands too. */
 #define MAX_DEPTH    768
 #define MAX_COMMANDS 1000
 
@@ -49,6 +50,12 @@ unsigned cuda_fill_split(const struct fill *fill, drv_fill_node parts[2]);
 drv_result cuda_gates_open(struct cuda_gpu *gpu);
 void cuda_gates_close(struct cuda_gpu *gpu);
 
+/* Gives the queue a gate, unless all are taken. The caller holds the GPU's queue_lock. */
+bool cuda_gate_take(struct cuda_queue *queue);
+
+/* cuStreamQuery, or DRV_ERROR_NOT_READY for a stream that must not be asked. */
+drv_result cuda_stream_query(drv_stream stream);
+
 void cuda_poll(struct gpu *base);
 
 keel_status cuda_queue_create(struct gpu *base, keel_priority priority, uint32_t depth,
@@ -63,6 +70,7 @@ keel_status cuda_queue_write_value(struct queue *queue, uint64_t *word, uint64_t
 keel_status cuda_queue_wait_value(struct queue *queue, const uint64_t *word, uint64_t at_least);
 keel_status cuda_queue_hold(struct queue *base, uint64_t *token);
 void cuda_queue_resume(struct queue *base, uint64_t token);
+bool cuda_queue_hold_reached(struct queue *base, uint64_t token, uint64_t timeout_ns);
 keel_status cuda_queue_mark(struct queue *queue, struct marker *marker);
 keel_status cuda_queue_wait(struct queue *queue, struct marker *marker);
 void cuda_queue_retire(struct queue *queue, struct marker *marker);

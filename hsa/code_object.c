@@ -250,8 +250,12 @@ static keel_status check_relocations(const struct checker *checker, const Elf64_
         section->sh_info >= image->section_count || section->sh_offset % 8 ||
         section->sh_size % sizeof(Elf64_Rela))
         return fail_damaged("a table of relocations is unreadable");
+    /* The linker has applied those of a particular section, but ROCr 5 would do so again. */
+    if (section->sh_info && elf_image_section(image, section->sh_info)->sh_flags & SHF_ALLOC)
+        return fail_image("the code object keeps the linker's relocations: link it without "
+                          "--emit-relocs");
     if (section->sh_info)
-        return KEEL_OK; /* the linker's own, which the loader skips */
+        return KEEL_OK;
 
     const Elf64_Sym *symbols = (const void *)(image->bytes + table->sh_offset);
     const Elf64_Rela *entries = (const void *)(image->bytes + section->sh_offset);

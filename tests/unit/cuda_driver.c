@@ -230,7 +230,29 @@ TEST_ALONE_WITH(callbacks_hold_a_stream_without_stream_memory_operations,
         test_sync(test_stream());
         assert_int_equal(*word, value);
     }
-    assert_int_equal(DOUBLE(calls, "cuLaunchHostFunc"), 3);
+}
+
+static void note_status(void *ctx, keel_status status)
+{
+    *(_Atomic int *)ctx = status;
+}
+
+/* Its queries could block behind another thread's call that waits for this callback. */
+TEST_ALONE(a_callbacks_thread_learns_of_its_turn_and_of_a_fault_with_no_driver_call)
+{
+    uint64_t *word = memset(test_alloc(KEEL_MEM_FINE, sizeof(*word)), 0, sizeof(*word));
+    _Atomic int first = KEEL_NOT_READY, second = KEEL_NOT_READY;
+    assert_ok(keel_stream_wait_value(test_stream(), word, 1));
+    assert_ok(keel_stream_call(test_stream(), note_status, &first));
+    assert_ok(keel_stream_wait_value(test_stream(), word, 2));
+    assert_ok(keel_stream_call(test_stream(), note_status, &second));
+
+    uint64_t before = DOUBLE(calls, NULL);
+    __atomic_store_n(word, 1, __ATOMIC_RELEASE);
+    assert_eventually(first == KEEL_OK);
+    DOUBLE(fault, 0, 700);
+    assert_eventually(second == KEEL_ERR_DEVICE_LOST);
+    assert_int_equal(DOUBLE(calls, NULL), before);
 }
 
 TEST_ALONE_WITH(polling_memory_starts_work_that_the_driver_holds_back, DOUBLE_ENV_SCHEDULE "=lazy")

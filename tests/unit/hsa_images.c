@@ -223,6 +223,8 @@ TEST(nothing_may_point_outside_the_loaded_image)
 TEST(sections_that_would_crash_rocr_5_are_refused)
 {
     struct sample image = sample("sample.v4.co");
+    section_of_type(image, SHT_RELA)->sh_info = 1;
+    assert_refused(image, "--emit-relocs");
     Elf64_Shdr *variables = section_of_type(image, SHT_NOBITS);
     variables->sh_name = section_of_type(image, SHT_NOTE)->sh_name;
     assert_refused(image, "does not suit its type");
