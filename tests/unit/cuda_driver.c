@@ -255,6 +255,29 @@ TEST_ALONE(a_callbacks_thread_learns_of_its_turn_and_of_a_fault_with_no_driver_c
     assert_int_equal(DOUBLE(calls, NULL), before);
 }
 
+static void *allocate_from_the_driver(void *device)
+{
+    void *memory;
+    assert_ok(keel_alloc(device, KEEL_MEM_COARSE, MIB, &memory));
+    return NULL;
+}
+
+TEST_ALONE_WITH(a_callback_runs_while_another_thread_waits_for_the_whole_device,
+                DOUBLE_ENV_DRAIN "=all")
+{
+    uint64_t *word = memset(test_alloc(KEEL_MEM_FINE, sizeof(*word)), 0, sizeof(*word));
+    _Atomic int status = KEEL_NOT_READY;
+    assert_ok(keel_stream_wait_value(test_stream(), word, 1));
+    assert_ok(keel_stream_call(test_stream(), note_status, &status));
+
+    uint64_t before = DOUBLE(drains, );
+    pthread_t thread = start_thread(allocate_from_the_driver, test_device());
+    assert_eventually(DOUBLE(drains, ) > before);
+    __atomic_store_n(word, 1, __ATOMIC_RELEASE);
+    join_thread(thread);
+    assert_int_equal(status, KEEL_OK);
+}
+
 TEST_ALONE_WITH(polling_memory_starts_work_that_the_driver_holds_back, DOUBLE_ENV_SCHEDULE "=lazy")
 {
     uint64_t *word = memset(test_alloc(KEEL_MEM_FINE, sizeof(*word)), 0, sizeof(*word));
