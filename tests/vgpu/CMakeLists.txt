@@ -5,9 +5,7 @@ if(NOT TARGET keel_vgpu)
 endif()
 add_dependencies(keel_stand_ins keel_vgpu)
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/isa/CMakeLists.txt")
-  add_subdirectory(isa)
-endif()
+add_subdirectory(isa)
 
 keel_platform_command(vgpu_command PLATFORMS host
   COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/command.sh" $<TARGET_FILE:keel_cli> $<TARGET_FILE:keel_vgpu>)

@@ -8,7 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#define NOBODY 65534
+#define NOBODY      65534
+#define PEER_MEMORY "/sys/kernel/mm/memory_peers/amdkfd/version"
 
 static void run_a_barrier(void)
 {
@@ -52,6 +53,16 @@ TEST_ALONE_WITH(render_nodes_can_be_denied, VGPU_ENV_DENY "=render")
     assert_int_equal(access("/dev/dri/renderD128", R_OK | W_OK), -1);
     assert_int_equal(errno, EACCES);
     assert_int_not_equal(hsa_init(), HSA_STATUS_SUCCESS);
+}
+
+TEST_ALONE_WITH(peer_memory_can_be_hidden, VGPU_ENV_NO_PEER_MEMORY "=1")
+{
+    assert_int_equal(access(PEER_MEMORY, R_OK), -1);
+}
+
+TEST(peer_memory_is_announced)
+{
+    assert_string_equal(read_file(PEER_MEMORY, NULL), "1.0\n");
 }
 
 TEST(_start)
@@ -98,7 +109,7 @@ TEST_ALONE(a_child_that_exits_leaves_its_parent_alone)
     assert_int_equal(*word, 2);
 }
 
-/* Returns from the case in both processes. Only the child's status comes from here. */
+/* Both processes finish the case. */
 TEST_ALONE(a_child_can_start_rocr_after_its_parent_has_stopped_it)
 {
     if (SANITIZED)

@@ -145,6 +145,25 @@ TEST_STRICT(a_valid_packet_may_also_wait_for_its_doorbell)
     run(queue, barrier_packet(SAFE, NO_SIGNAL));
 }
 
+TEST(_a_packet_that_is_never_announced)
+{
+    hsa_queue_t *queue = new_queue(0);
+    for (unsigned i = 0; i < 60; i++)
+        publish(queue, reserve(queue), barrier_packet(SAFE, NO_SIGNAL));
+    ring(queue, 0);
+    await(new_signal(1));
+}
+
+/* One seed only, since the model is patient. */
+TEST(a_stranded_packet_is_reported)
+{
+    int status;
+    const char *errors = run_and_capture("_a_packet_that_is_never_announced",
+                                         ENVIRONMENT(VGPU_ENV_STRICT "=1"), &status);
+    assert_contains(errors, "no doorbell has announced it");
+    assert_int_equal(status, VGPU_EXIT_VIOLATION);
+}
+
 static unsigned count_overtakes(unsigned flags)
 {
     enum {
@@ -382,6 +401,21 @@ TEST_ALONE_WITH(new_memory_is_junk_at_an_address_that_was_just_freed, VGPU_ENV_S
             assert_hsa(hsa_amd_memory_pool_free(memory));
         }
     }
+}
+
+/* A second mapping keeps the pages, as a NIC's registration does. */
+TEST_ALONE_WITH(freed_device_memory_is_junk, VGPU_ENV_STRICT "=1",
+                "HSA_DISABLE_FRAGMENT_ALLOCATOR=1")
+{
+    void *memory = NULL;
+    assert_hsa(hsa_amd_memory_pool_allocate(pool_of(gpu(0), COARSE), MIB, 0, &memory));
+    void *pinned = mremap(memory, 0, MIB, MREMAP_MAYMOVE);
+    assert_ptr_not_equal(pinned, MAP_FAILED);
+    memset(memory, 0, MIB);
+    assert_bytes(pinned, 0, MIB);
+    assert_hsa(hsa_amd_memory_pool_free(memory));
+    assert_null(memchr(pinned, 0, MIB));
+    munmap(pinned, MIB);
 }
 
 /* ROCr hides an early wake-up in a loop of its own, so this goes to the driver. */

@@ -23,7 +23,7 @@
 #define WATCH_PERIOD  (50 * MICROSECOND)
 #define WATCH_PACKETS 256U
 
-#define DOORBELL_PATIENCE (5 * SECOND)
+#define DOORBELL_PATIENCE (3 * SECOND)
 
 int ring_open(struct ring *ring, struct queue *queue)
 {

@@ -18,9 +18,6 @@
 #include "gpu.h"
 #include "util.h"
 
-#define MODULES_PATH     "/proc/modules"
-#define PEER_MEMORY_PATH "/sys/kernel/mm/memory_peers/amdkfd/version"
-
 enum heap_type {
     HEAP_SYSTEM,
     HEAP_VISIBLE_VRAM,
@@ -215,15 +212,25 @@ static void describe_node(struct text *text, unsigned node, const char *file)
         describe_link(text, node, entry);
 }
 
+/* The files by which rocminfo finds the kernel module, and RDMA libraries its peer memory. */
+static const char *module_file(const char *path)
+{
+    if (is(path, "/proc/modules"))
+        return "amdgpu 0 0 - Live 0x0000000000000000\n";
+    if (is(path, "/sys/module/amdgpu/initstate"))
+        return "live\n";
+    if (is(path, "/sys/kernel/mm/memory_peers/amdkfd/version"))
+        return config_get()->no_peer_memory ? "" : "1.0\n";
+    return NULL;
+}
+
 /* Leaves the text empty if there is no such file. */
 static void describe(struct text *text, const char *path)
 {
     const char *file = within_topology(path);
-    if (is(path, MODULES_PATH)) { /* rocminfo looks for the driver there */
-        put_line(text, "amdgpu 0 0 - Live 0x0000000000000000\n");
-    } else if (is(path, PEER_MEMORY_PATH)) {
-        if (!config_get()->no_peer_memory)
-            put_line(text, "1.0\n");
+    const char *line = module_file(path);
+    if (line) {
+        put_line(text, line);
     } else if (is(file, "generation_id")) {
         put(text, "", 1);
     } else if (is(file, "system_properties")) {
@@ -239,7 +246,7 @@ static void describe(struct text *text, const char *path)
 
 bool topology_owns(const char *path)
 {
-    return within_topology(path) || is(path, MODULES_PATH) || is(path, PEER_MEMORY_PATH);
+    return within_topology(path) || module_file(path);
 }
 
 int topology_entry_count(const char *path)
