@@ -168,6 +168,9 @@ static keel_status issue_call(keel_stream *stream, void *operation)
     line_count(stream, 1, false);
     *owned = NULL;
     post(stream->callbacks, call);
+    /* Only now: this can block until the callback has run. */
+    if (stream->ops->queue_start)
+        stream->ops->queue_start(stream->queue);
     return KEEL_OK;
 }
 

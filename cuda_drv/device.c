@@ -26,17 +26,17 @@ struct survey {
     drv_result result;
 };
 
-static int ask(struct survey *survey, unsigned attribute)
+/* Gives `unknown` for an attribute that is newer than the driver. */
+static int ask_or(struct survey *survey, unsigned attribute, int unknown)
 {
     int value = 0;
     drv_result result = cu.DeviceGetAttribute(&value, attribute, survey->device);
-    /* An attribute that the driver does not know is a feature that it lacks. */
     if (result != DRV_ERROR_INVALID_VALUE && survey->result == DRV_SUCCESS)
         survey->result = result;
-    return result == DRV_SUCCESS ? value : 0;
+    return result == DRV_SUCCESS ? value : unknown;
 }
 
-#define ASK(name) ask(survey, DRV_DEVICE_ATTRIBUTE_##name)
+#define ASK(name) ask_or(survey, DRV_DEVICE_ATTRIBUTE_##name, 0)
 
 static int32_t numa_node_of(const char *pci_address)
 {
@@ -73,8 +73,8 @@ static void survey_limits(struct survey *survey, struct cuda_gpu *gpu)
     if (!info->max_shared_bytes)
         info->max_shared_bytes = ASK(MAX_SHARED_MEMORY_PER_BLOCK);
     for (unsigned i = 0; i < 3; i++) {
-        gpu->base.max_block[i] = ask(survey, DRV_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + i);
-        gpu->base.max_grid[i] = ask(survey, DRV_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + i);
+        gpu->base.max_block[i] = ask_or(survey, DRV_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + i, 0);
+        gpu->base.max_grid[i] = ask_or(survey, DRV_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + i, 0);
     }
     gpu->base.max_work_items = UINT64_MAX;
 }
@@ -99,7 +99,9 @@ static void survey_features(struct survey *survey, struct cuda_gpu *gpu)
     *caps |= ASK(VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) ? KEEL_CAP_REMAP : 0;
     *caps |= ASK(DMA_BUF_SUPPORTED) ? KEEL_CAP_DMABUF : 0;
     *caps |= ASK(GPU_DIRECT_RDMA_SUPPORTED) && peer_memory_is_loaded() ? KEEL_CAP_PEERMEM : 0;
-    *caps |= ASK(INTEGRATED) ? 0 : KEEL_CAP_IPC;
+    /* Despite its name, the attribute stands for memory too. */
+    if (ask_or(survey, DRV_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED, 1) && !ASK(INTEGRATED))
+        *caps |= KEEL_CAP_IPC;
     *caps |= ASK(CAN_USE_64_BIT_STREAM_MEM_OPS) ? KEEL_CAP_VALUE_OPS : 0;
     gpu->base.why_no_remap = "the driver has no virtual memory calls for this GPU: use a pool that "
                              "grows by chunks";

@@ -173,6 +173,7 @@ typedef struct {
     X(DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, 118)                                       \
     X(DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, 122)                                         \
     X(DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 124)                                                     \
+    X(DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED, 125)                                                   \
     X(POINTER_ATTRIBUTE_CONTEXT, 1)                                                                \
     X(POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                                            \
     X(POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                                                         \
@@ -181,7 +182,6 @@ typedef struct {
     X(POINTER_ATTRIBUTE_BUFFER_ID, 7)                                                              \
     X(POINTER_ATTRIBUTE_IS_MANAGED, 8)                                                             \
     X(POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                                         \
-    X(POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, 10)                                            \
     X(POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                                                      \
     X(POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                                            \
     X(MEMORYTYPE_HOST, 1)                                                                          \

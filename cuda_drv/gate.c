@@ -96,6 +96,7 @@ static void announce_and_wait(drv_stream stream, drv_result result, void *ctx)
 
 /* ---- Holds ---- */
 
+/* No further call may follow the wait: it could block before anybody is told to lift the hold. */
 static drv_result hold(struct queue *base)
 {
     struct cuda_gpu *gpu = cuda_queue(base)->gpu;
@@ -105,12 +106,10 @@ static drv_result hold(struct queue *base)
                                                gate, 0)));
     gate->holds++;
     drv_ptr word = gpu->gate_words_on_device + cuda_queue(base)->gate * sizeof(*gpu->gate_words);
-    if (gpu->waits_on_words)
-        DRV_TRY(ENQUEUE(base, cu.StreamWaitValue32(base->native, word, gate->holds,
-                                                   DRV_STREAM_WAIT_VALUE_GEQ)));
-    /* The driver need not start the stream until it is asked, and the waiting thread cannot ask. */
-    drv_notice(&gpu->base, BESIDE_CAPTURE(gpu, cuda_stream_query(base->native)));
-    return DRV_SUCCESS;
+    if (!gpu->waits_on_words)
+        return DRV_SUCCESS;
+    return ENQUEUE(
+        base, cu.StreamWaitValue32(base->native, word, gate->holds, DRV_STREAM_WAIT_VALUE_GEQ));
 }
 
 keel_status cuda_queue_hold(struct queue *base, uint64_t *token)

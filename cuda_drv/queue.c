@@ -90,24 +90,28 @@ void cuda_queue_destroy(struct queue *base)
 /* ---- Progress ---- */
 
 /* A query would spoil a capture that the user has begun on the stream. */
-drv_result cuda_stream_query(drv_stream stream)
+static drv_result query(drv_stream stream)
 {
     unsigned capture = DRV_STREAM_CAPTURE_STATUS_NONE;
     DRV_TRY(cu.StreamIsCapturing(stream, &capture));
     return capture == DRV_STREAM_CAPTURE_STATUS_NONE ? cu.StreamQuery(stream) : DRV_ERROR_NOT_READY;
 }
 
+void cuda_queue_start(struct queue *queue)
+{
+    drv_notice(gpu_of(queue), BESIDE_CAPTURE(cuda_queue(queue)->gpu, query(queue->native)));
+}
+
 /* After an error common places a marker, and that reports it. */
 bool cuda_queue_has_foreign_work(struct queue *queue)
 {
-    return BESIDE_CAPTURE(cuda_queue(queue)->gpu, cuda_stream_query(queue->native)) != DRV_SUCCESS;
+    return BESIDE_CAPTURE(cuda_queue(queue)->gpu, query(queue->native)) != DRV_SUCCESS;
 }
 
 static drv_result query_all(struct cuda_gpu *gpu)
 {
     list_for_each(node, &gpu->queues)
-        drv_notice(&gpu->base,
-                   cuda_stream_query(container_of(node, struct cuda_queue, link)->base.native));
+        drv_notice(&gpu->base, query(container_of(node, struct cuda_queue, link)->base.native));
     return cu.StreamQuery(gpu->own_stream);
 }
 

@@ -53,9 +53,6 @@ void cuda_gates_close(struct cuda_gpu *gpu);
 /* Gives the queue a gate, unless all are taken. The caller holds the GPU's queue_lock. */
 bool cuda_gate_take(struct cuda_queue *queue);
 
-/* cuStreamQuery, or DRV_ERROR_NOT_READY for a stream that must not be asked. */
-drv_result cuda_stream_query(drv_stream stream);
-
 void cuda_poll(struct gpu *base);
 
 keel_status cuda_queue_create(struct gpu *base, keel_priority priority, uint32_t depth,
@@ -71,6 +68,7 @@ keel_status cuda_queue_wait_value(struct queue *queue, const uint64_t *word, uin
 keel_status cuda_queue_hold(struct queue *base, uint64_t *token);
 void cuda_queue_resume(struct queue *base, uint64_t token);
 bool cuda_queue_hold_reached(struct queue *base, uint64_t token, uint64_t timeout_ns);
+void cuda_queue_start(struct queue *queue);
 keel_status cuda_queue_mark(struct queue *queue, struct marker *marker);
 keel_status cuda_queue_wait(struct queue *queue, struct marker *marker);
 void cuda_queue_retire(struct queue *queue, struct marker *marker);

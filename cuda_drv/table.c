@@ -55,6 +55,7 @@ const struct backend cuda_backend = {
     .queue_hold = cuda_queue_hold,
     .queue_resume = cuda_queue_resume,
     .queue_hold_reached = cuda_queue_hold_reached,
+    .queue_start = cuda_queue_start,
     .queue_mark = cuda_queue_mark,
     .queue_wait = cuda_queue_wait,
     .queue_retire = cuda_queue_retire,

@@ -160,6 +160,7 @@ typedef struct {
     X(ATTR_VALUE_64, 122, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS)                       \
     X(ATTR_VALUE_NOR, 123, CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR)                      \
     X(ATTR_DMA_BUF, 124, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)                                    \
+    X(ATTR_IPC, 125, CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED)                                      \
     X(POINTER_CONTEXT, 1, CU_POINTER_ATTRIBUTE_CONTEXT)                                            \
     X(POINTER_TYPE, 2, CU_POINTER_ATTRIBUTE_MEMORY_TYPE)                                           \
     X(POINTER_DEVICE_ADDRESS, 3, CU_POINTER_ATTRIBUTE_DEVICE_POINTER)                              \

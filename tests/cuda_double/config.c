@@ -35,7 +35,7 @@ static const struct profile profiles[] = {
      .attributes = "86=1,88=1,91=1,98=1,100=1,101=1,118=100"},
     /* Everything optional is missing, as in some virtual machines. */
     {"limited", NEWEST, .drain = DRAIN_KNOWN,
-     .attributes = "78=0,89=0,91=1,102=0,122=0,123=0," NO_RDMA,
+     .attributes = "78=0,89=0,91=1,102=0,122=0,123=0,125=0," NO_RDMA,
      .refused = "cuStreamWaitValue,cuStreamWriteValue,cuIpc"},
     {"stub", STUB_LIBRARY, NEWEST},
     {"no-device", NO_DEVICE, NEWEST},
@@ -71,6 +71,7 @@ static const int server_attributes[MAX_ATTRIBUTES] = {
     [ATTR_VALUE_64] = 1,
     [ATTR_VALUE_NOR] = 1,
     [ATTR_DMA_BUF] = 1,
+    [ATTR_IPC] = 1,
 };
 
 static _Noreturn void bad_setting(const char *variable, const char *expected)
