@@ -56,14 +56,15 @@ static bool complain(struct trace_reader *reader, const char *format, ...)
 
 static bool complain(struct trace_reader *reader, const char *format, ...)
 {
-    int length = 0;
+    char place[32] = "", text[sizeof(reader->error) - sizeof(place)];
     va_list arguments;
 
-    if (reader->row_line)
-        length = sprintf(reader->error, "line %" PRIu64 ": ", reader->row_line);
     va_start(arguments, format);
-    vsnprintf(reader->error + length, sizeof(reader->error) - length, format, arguments);
+    vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
+    if (reader->row_line)
+        snprintf(place, sizeof(place), "line %" PRIu64 ": ", reader->row_line);
+    snprintf(reader->error, sizeof(reader->error), "%s%s", place, text);
     for (char *at = reader->error; *at; at++) {
         if (*at < ' ' || *at > '~')
             *at = '?';

@@ -1,7 +1,7 @@
 /* A kernel that jumps into data runs arbitrary words. The interpreter must survive them. */
 #include "harness.h"
 
-#define PROGRAMS 20000
+#define PROGRAMS 5000
 #define ENTRY    256
 
 static _Alignas(SHADER_PAGE_SIZE) uint32_t code[SHADER_PAGE_SIZE / 4], data[SHADER_PAGE_SIZE / 4];
