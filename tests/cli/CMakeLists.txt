@@ -2,9 +2,7 @@ if(NOT TARGET keel_cli)
   return()
 endif()
 
-set(cli "${PROJECT_SOURCE_DIR}/tools/cli")
-keel_unit_test(cli_trace_reader SOURCES trace_reader.c "${cli}/csv.c" "${cli}/trace_reader.c")
-target_include_directories(cli_trace_reader PRIVATE "${cli}")
+keel_unit_test(cli_trace_reader SOURCES trace_reader.c LIBRARIES keel_trace_reader)
 
 configure_file(traces/small.csv traces/small.csv COPYONLY)
 configure_file(traces/spreadsheet.csv traces/spreadsheet.csv COPYONLY)

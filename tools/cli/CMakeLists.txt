@@ -4,8 +4,11 @@ if(NOT CJSON_FOUND)
                       "the library alone with -DKEEL_BUILD_TOOLS=OFF.")
 endif()
 
+add_library(keel_trace_reader STATIC csv.c trace_reader.c)
+target_include_directories(keel_trace_reader PUBLIC .)
+keel_product(keel_trace_reader)
+
 add_executable(keel_cli
-  csv.c
   doctor.c
   doctor_report.c
   doctor_sysfs.c
@@ -20,12 +23,12 @@ add_executable(keel_cli
   replay_player.c
   replay_report.c
   replay_timeline.c
-  trace_reader.c
   vgpu.c
 )
 set_target_properties(keel_cli PROPERTIES OUTPUT_NAME keel)
 target_include_directories(keel_cli PRIVATE .)
 target_link_libraries(keel_cli PRIVATE keel PkgConfig::CJSON Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(keel_cli PRIVATE keel_trace_reader)
 keel_product(keel_cli)
 
 keel_add_kernels(demo SOURCE demo.cl)
