@@ -12,7 +12,7 @@ keel_platform_test(cli_replay SOURCES replay.c LIBRARIES PkgConfig::CJSON ARGS g
 keel_platform_command(cli_replay COMMAND $<TARGET_FILE:cli_replay> host_* PLATFORMS host)
 add_dependencies(cli_replay keel_cli)
 
-configure_file("${cli}/keel.1" keel.1 COPYONLY)
+configure_file("${PROJECT_SOURCE_DIR}/tools/cli/keel.1" keel.1 COPYONLY)
 keel_platform_test(cli_commands SOURCES commands.c LIBRARIES PkgConfig::CJSON ARGS gpu_*)
 keel_platform_command(cli_commands COMMAND $<TARGET_FILE:cli_commands> host_* PLATFORMS host)
 add_dependencies(cli_commands keel_cli)
