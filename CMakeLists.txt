@@ -20,7 +20,7 @@ if(KEEL_INSTALL OR KEEL_BUILD_TOOLS)
   include(GNUInstallDirs)
 endif()
 include(KeelFlags)
-include(KeelKernels OPTIONAL)
+include(KeelKernels)
 
 # Every part of the library adds its sources here. A backend also adds the name of its table to
 # the target's KEEL_BACKENDS property.
@@ -30,11 +30,9 @@ target_link_libraries(keel_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(keel_objects PRIVATE -fno-semantic-interposition)
 keel_product(keel_objects)
 
-foreach(directory common hsa cuda_drv)
-  if(EXISTS "${PROJECT_SOURCE_DIR}/${directory}/CMakeLists.txt")
-    add_subdirectory(${directory})
-  endif()
-endforeach()
+add_subdirectory(common)
+add_subdirectory(hsa)
+add_subdirectory(cuda_drv)
 include(KeelLibrary)
 
 if(KEEL_BUILD_TOOLS)
