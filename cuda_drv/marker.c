@@ -11,6 +11,7 @@
 #define ANCHOR_RETRY (100 * MS)
 /* An anchor can be held up behind another stream that shares its hardware queue. */
 #define FIRST_PATIENCE (200 * MS)
+#define FIRST_TRIES    4
 #define PATIENCE       (200 * US)
 
 keel_status cuda_marker_create(struct gpu *gpu, bool timed, struct marker **out)
@@ -55,39 +56,49 @@ static drv_result interval(drv_event start, drv_event end, int64_t *ns)
     return DRV_SUCCESS;
 }
 
-/* Keeps the old anchor if the new one is late. */
-static drv_result renew_anchor(struct cuda_gpu *gpu)
+static drv_result time_by_anchor(const struct cuda_gpu *gpu, drv_event event, uint64_t *ns)
 {
-    uint64_t pending = now_ns(), deadline = pending + (gpu->anchor_ns ? PATIENCE : FIRST_PATIENCE);
+    int64_t since;
+    DRV_TRY(interval(gpu->anchor, event, &since));
+    *ns = gpu->anchor_ns + (uint64_t)since;
+    return DRV_SUCCESS;
+}
+
+/* The new anchor passed between two readings of the CPU's clock. Its time by the old anchor stands
+ * if it lies between them, so that times jump only as far as the clocks have drifted. With no old
+ * anchor the later reading does, so that no work seems to start before it was queued. */
+static drv_result renew_anchor(struct cuda_gpu *gpu, uint64_t *uncertainty)
+{
+    uint64_t before = now_ns(), deadline = before + (gpu->anchor_ns ? PATIENCE : FIRST_PATIENCE);
     gpu->next_try_ns = deadline + ANCHOR_RETRY;
     DRV_TRY(cu.EventRecord(gpu->next_anchor, gpu->own_stream));
     drv_result result;
-    while ((result = cu.EventQuery(gpu->next_anchor)) == DRV_ERROR_NOT_READY)
-        if ((pending = now_ns()) > deadline)
+    for (uint64_t asked = before; (result = cu.EventQuery(gpu->next_anchor)) == DRV_ERROR_NOT_READY;
+         asked = now_ns()) {
+        if (asked > deadline)
             return DRV_SUCCESS;
+        before = asked;
+    }
     DRV_TRY(result);
-    uint64_t passed = now_ns();
-    if (gpu->anchor_ns && passed > deadline)
-        return DRV_SUCCESS;
+    uint64_t after = now_ns(), expected = after;
+    if (gpu->anchor_ns)
+        DRV_TRY(time_by_anchor(gpu, gpu->next_anchor, &expected));
 
     drv_event old = gpu->anchor;
     gpu->anchor = gpu->next_anchor;
     gpu->next_anchor = old;
-    gpu->anchor_ns = pending + (passed - pending) / 2;
-    gpu->next_try_ns = passed + ANCHOR_LIFE;
+    gpu->anchor_ns = MIN(MAX(expected, before), after);
+    gpu->next_try_ns = after + ANCHOR_LIFE;
+    *uncertainty = after - before;
     return DRV_SUCCESS;
 }
 
 static drv_result time_of(struct cuda_gpu *gpu, drv_event event, uint64_t *ns)
 {
+    uint64_t uncertainty;
     if (now_ns() >= gpu->next_try_ns)
-        DRV_TRY(renew_anchor(gpu));
-    if (!gpu->anchor_ns)
-        return DRV_ERROR_NOT_READY;
-    int64_t since;
-    DRV_TRY(interval(gpu->anchor, event, &since));
-    *ns = gpu->anchor_ns + (uint64_t)since;
-    return DRV_SUCCESS;
+        DRV_TRY(renew_anchor(gpu, &uncertainty));
+    return gpu->anchor_ns ? time_by_anchor(gpu, event, ns) : DRV_ERROR_NOT_READY;
 }
 
 drv_result cuda_clock_open(struct cuda_gpu *gpu)
@@ -99,7 +110,13 @@ drv_result cuda_clock_open(struct cuda_gpu *gpu)
         *events[i] = event;
     }
     gpu->anchor_ns = 0;
-    return renew_anchor(gpu);
+    /* The first reading is a poor one if the thread was preempted meanwhile. */
+    uint64_t uncertainty = UINT64_MAX;
+    int tries = FIRST_TRIES;
+    do
+        DRV_TRY(renew_anchor(gpu, &uncertainty));
+    while (gpu->anchor_ns && uncertainty > PATIENCE && --tries);
+    return DRV_SUCCESS;
 }
 
 void cuda_clock_close(struct cuda_gpu *gpu)
