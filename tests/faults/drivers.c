@@ -298,9 +298,6 @@ TEST_ALONE(the_other_vendors_filter_does_not_apply)
 
 /* ---- Sharing the process ---- */
 
-/* Not the shim's: this is the program's own use of a library. */
-void *__real_dlsym(void *library, const char *name);
-
 #define FUNCTION(library, type, name) ((type)__real_dlsym(library, #name))
 
 TEST_ALONE(keel_uses_the_programs_own_rocr_and_leaves_it_running)

@@ -42,6 +42,9 @@ struct shim_settings {
 
 extern struct shim_settings shim;
 
+/* The real dlsym, for a program's own use of a library. */
+void *__real_dlsym(void *library, const char *name);
+
 /* For the shim's own parts. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define WRAP(result, name, ...)                                                                    \

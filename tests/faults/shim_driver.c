@@ -23,9 +23,11 @@ typedef uint64_t word;
 typedef word driver_function(PARAMETERS);
 
 #ifdef __clang__
-#define ANY_PROTOTYPE __attribute__((no_sanitize("function")))
+#define ANY_PROTOTYPE  __attribute__((no_sanitize("function")))
+#define UNINSTRUMENTED __attribute__((disable_sanitizer_instrumentation))
 #else
 #define ANY_PROTOTYPE
+#define UNINSTRUMENTED
 #endif
 
 enum role {
@@ -129,7 +131,7 @@ static bool matches(const char *alternatives, const char *name)
     return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
 }
 
-WRAP(void *, dlsym, void *library, const char *name)
+static __attribute__((noinline)) void *find_function(void *library, const char *name)
 {
     if (matches(shim.missing_functions, name))
         return NULL;
@@ -149,6 +151,15 @@ WRAP(void *, dlsym, void *library, const char *name)
     for (entry->rule = rules; !matches(entry->rule->names, name);)
         entry->rule++;
     return (void *)forwarders[index];
+}
+
+/* clang links a sanitizer's runtime in too, and that comes here before it has set itself up. */
+void *__wrap_dlsym(void *library, const char *name);
+UNINSTRUMENTED void *__wrap_dlsym(void *library, const char *name)
+{
+    if (library == RTLD_NEXT || library == RTLD_DEFAULT)
+        return __real_dlsym(library, name);
+    return find_function(library, name);
 }
 
 WRAP(void *, dlopen, const char *path, int mode)
