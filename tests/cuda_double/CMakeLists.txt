@@ -16,6 +16,11 @@ if(KEEL_CUDA_INCLUDE_DIR AND KEEL_DOUBLE_USE_CUDA_H)
   endif()
 endif()
 
+# Like the real driver, the double is called through the caller's own declarations of its types.
+if(KEEL_SANITIZE MATCHES undefined AND CMAKE_C_COMPILER_ID MATCHES Clang)
+  target_compile_options(cuda_double_abi INTERFACE -fno-sanitize=function)
+endif()
+
 add_library(cuda_double_objects OBJECT
   block.c config.c device.c engine.c entry.c graph.c grid.c handle.c launch.c memory.c module.c
   ptx.c share.c stream.c transfer.c traps.c virtual.c "${PROJECT_SOURCE_DIR}/tools/vgpu/keeper.c")
