@@ -148,13 +148,12 @@ static void describe_allocation(struct hsa_gpu *gpu, const void *ptr,
     bool imported =
         info->type == HSA_EXT_POINTER_TYPE_IPC || info->type == HSA_EXT_POINTER_TYPE_GRAPHICS;
     struct hsa_gpu *owner = gpu_of_agent(info->agentOwner);
-    if (info->type == HSA_EXT_POINTER_TYPE_LOCKED)
-        owner = NULL;
-    else if (imported && !owner)
-        owner = gpu; /* its real owner is hidden from this process */
-    extent->owner = owner ? &owner->base : NULL;
-    /* An import's flags are not its allocation's, and the CPU may have no mapping of it. */
-    set_kind(extent, owner ? owner : gpu, imported ? KEEL_MEM_COARSE : kind_of(info, owner));
+    /* An import's owner may be hidden from this process. Its flags are not its allocation's, and
+     * the CPU may have no mapping of it. */
+    bool local = imported || (owner && info->type != HSA_EXT_POINTER_TYPE_LOCKED);
+    struct hsa_gpu *home = local && owner ? owner : gpu;
+    extent->owner = local ? &home->base : NULL;
+    set_kind(extent, home, imported ? KEEL_MEM_COARSE : kind_of(info, local));
 }
 
 static keel_status identify_mapping(struct hsa_gpu *gpu, const void *ptr, struct extent *extent)
