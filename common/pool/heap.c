@@ -46,10 +46,10 @@ static bool grow(struct heap *heap, uint64_t capacity)
     uint64_t buckets = buckets_for(capacity);
     if (buckets > heap->bucket_mask + 1 && !resize_table(heap, buckets))
         return false;
-    char *blocks = realloc(heap->blocks, capacity * sizeof(struct block));
+    struct block *blocks = realloc(heap->blocks, capacity * sizeof(struct block));
     if (!blocks)
         return false;
-    heap->blocks = blocks;
+    heap->blocks = (char *)blocks;
     for (uint64_t i = capacity; i-- > heap->capacity;) {
         *block_at(heap, i * sizeof(struct block)) = (struct block){.tag = TAG_EDGE};
         if (i)

@@ -266,22 +266,22 @@ static size_t list_holes(const keel_pool *pool, block_id first, block_id last, s
 static keel_status fill_holes(keel_pool *pool, block_id first, block_id last, bool may_move,
                               uint64_t *new_bytes)
 {
-    struct plan plan = {.count = list_holes(pool, first, last, NULL)};
+    size_t count = list_holes(pool, first, last, NULL);
     *new_bytes = 0;
-    if (!plan.count)
+    if (!count)
         return KEEL_OK;
-    plan.holes = calloc(2 * plan.count, sizeof(*plan.holes));
-    if (!plan.holes)
+    struct page *pages = calloc(2 * count, sizeof(*pages));
+    if (!pages)
         return fail_heap("a list of a pool's pages");
-    plan.idle = plan.holes + plan.count;
-    list_holes(pool, first, last, plan.holes);
+    struct plan plan = {
+        .holes = pages, .idle = pages + count, .count = list_holes(pool, first, last, pages)};
 
     bool moves_first = may_move && !(pool->flags & KEEL_POOL_KEEP);
     keel_status status = fill(pool, &plan, moves_first ? plan.count : 0);
     if (may_move && !moves_first && is_shortage(status))
         status = fill(pool, &plan, plan.count);
     *new_bytes = (plan.count - plan.moves) * pool->granule;
-    free(plan.holes);
+    free(pages);
     return status;
 }
 

@@ -87,7 +87,7 @@ static inline struct lane *pool_lane(const keel_pool *pool, uint32_t stream_inde
 
 #define lanes_for_each(lane, pool)                                                                 \
     for (uint64_t slots_ = (pool)->lane_slots; slots_; slots_ &= slots_ - 1)                       \
-        for (struct lane *lane = (pool)->lanes[__builtin_ctzll(slots_)]; lane; (lane) = NULL)
+        for (struct lane * (lane) = (pool)->lanes[__builtin_ctzll(slots_)]; lane; (lane) = NULL)
 
 static inline struct bins *pool_bins(keel_pool *pool, uint64_t tag)
 {
