@@ -59,11 +59,15 @@ keel_status keel_event_destroy(keel_event *event)
 /* The event's own marker if nobody else has a use for it, else another. */
 static keel_status marker_to_record(keel_stream *stream, struct marker *own, struct marker **out)
 {
-    *out = marker_is_exclusive(own) ? own : marker_take_spare(stream->gpu, own->timed);
-    if (likely(*out))
-        return KEEL_OK;
-    TRY(line_reap(stream));
     *out = own;
+    if (marker_is_exclusive(own))
+        return KEEL_OK;
+    struct marker *spare = marker_take_spare(stream->gpu, own->timed);
+    if (likely(spare)) {
+        *out = spare;
+        return KEEL_OK;
+    }
+    TRY(line_reap(stream));
     return marker_is_exclusive(own) ? KEEL_OK : marker_obtain(stream->gpu, own->timed, out);
 }
 

@@ -13,6 +13,7 @@ struct list {
         &(head), &(head)                                                                           \
     }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `node` is declared here */
 #define list_for_each(node, head)                                                                  \
     for (struct list *node = (head)->next; (node) != (head); (node) = (node)->next)
 
@@ -20,6 +21,7 @@ struct list {
 #define list_for_each_safe(node, head)                                                             \
     for (struct list *node = (head)->next, *node##_next = (node)->next; (node) != (head);          \
          (node) = node##_next, node##_next = (node)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void list_init(struct list *head)
 {
