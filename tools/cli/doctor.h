@@ -34,7 +34,8 @@ size_t doctor_count_kernel_nics(void);
 
 struct nic {
     char name[64];
-    void *context, *pd; /* NULL if it would not open */
+    void *context;
+    struct ibv_pd *pd; /* NULL if it would not open */
     int error;
 };
 

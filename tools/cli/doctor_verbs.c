@@ -20,7 +20,8 @@ static struct {
     int (*dealloc_pd)(void *pd);
 } ibv;
 
-static keel_status (*create_cache)(void *pd, const keel_regcache_opts *opts, keel_regcache **out);
+static keel_status (*create_cache)(struct ibv_pd *pd, const keel_regcache_opts *opts,
+                                   keel_regcache **out);
 
 static bool load_ibverbs(void)
 {
