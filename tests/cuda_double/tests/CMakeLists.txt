@@ -2,9 +2,9 @@ keel_add_kernels(double SOURCE kernels.cl FORMATS ptx)
 
 keel_platform_test(cuda_double_rules
   SOURCES client.c contexts.c launches.c memory.c rules.c streams.c
-  LIBRARIES cuda_double_abi KERNELS double PLATFORMS cuda-server)
+  LIBRARIES cuda_double_abi KERNELS double PLATFORMS cuda-server LABELS cuda_double)
 
 # It finds libcuda.so.1 as any program does, and so also runs against a real driver.
 keel_platform_test(cuda_probe SOURCES client.c probe.c LIBRARIES cuda_double_abi
-  PLATFORMS ${KEEL_CUDA_PLATFORMS})
+  PLATFORMS ${KEEL_CUDA_PLATFORMS} LABELS cuda_double)
 set_target_properties(cuda_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/..")

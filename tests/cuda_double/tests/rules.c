@@ -40,7 +40,7 @@ CUfunction own_kernel(const char *name, CUmodule *module)
 
 uint32_t read_word(CUdeviceptr address, CUstream stream)
 {
-    uint32_t word;
+    uint32_t word = 0;
     MUST(MemcpyAsync, address_of(&word), address, sizeof(word), stream);
     return word;
 }

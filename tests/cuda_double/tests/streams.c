@@ -75,7 +75,7 @@ TEST_ALONE(an_event_is_a_snapshot_and_outlives_its_handle)
 
 TEST_ALONE_WITH(value_waits_wrap_round_and_check_their_words, SCHEDULE("eager"))
 {
-    uint32_t pageable;
+    uint32_t pageable = 0;
     CUdeviceptr managed;
     driver_start();
     CUstream stream = new_stream();
