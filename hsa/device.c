@@ -199,7 +199,7 @@ static const char *why_no_remap(void)
     if (system_offers(ROCR_SYSTEM_VMEM_SUPPORTED))
         return NULL;
     return kfd_minor_version() < 15
-               ? "the amdgpu driver's interface is older than 1.15: install Linux 6.8 or later"
+               ? "the amdgpu driver's interface is older than 1.15: install a newer kernel"
                : "ROCr reports no virtual memory support: install a newer libdrm";
 }
 
