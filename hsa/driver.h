@@ -5,6 +5,11 @@
 #ifndef KEEL_HSA_DRIVER_H
 #define KEEL_HSA_DRIVER_H
 
+/* Older headers work this out only for x86. */
+#if !defined(__x86_64__) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+#define LITTLEENDIAN_CPU
+#endif
+
 #include <hsa/amd_hsa_queue.h>
 #include <hsa/amd_hsa_signal.h>
 #include <hsa/hsa.h>
