@@ -5,6 +5,11 @@
 #ifndef KEEL_TESTS_VGPU_ROCR_H
 #define KEEL_TESTS_VGPU_ROCR_H
 
+/* Older headers work this out only for x86. */
+#if !defined(__x86_64__) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+#define LITTLEENDIAN_CPU
+#endif
+
 #include <hsa/hsa.h>
 #include <hsa/hsa_ext_amd.h>
 
