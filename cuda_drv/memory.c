@@ -187,7 +187,8 @@ static drv_result ask_about_mapping(const struct cuda_gpu *gpu, drv_ptr ptr,
     drv_location here = {DRV_MEM_LOCATION_TYPE_DEVICE, (int)gpu->base.ordinal};
     unsigned long long access = 0;
     drv_result result = cu.MemGetAccess(&access, &here, ptr);
-    if (result == DRV_ERROR_INVALID_VALUE || result == DRV_ERROR_NOT_SUPPORTED)
+    if (result == DRV_ERROR_INVALID_VALUE || result == DRV_ERROR_NOT_SUPPORTED ||
+        result == DRV_ERROR_NOT_FOUND)
         return DRV_SUCCESS;
     DRV_TRY(result);
     facts->piecewise = true;

@@ -19,14 +19,14 @@ endif()
 install(TARGETS ${libraries} EXPORT keel INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY include/keel TYPE INCLUDE ${headers_left_out})
 install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DOCDIR}" RENAME copyright)
-install(FILES README.md TYPE DOC OPTIONAL)
+install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 if(TARGET keel_cli)
   file(RELATIVE_PATH to_libdir "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
   set_target_properties(keel_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libdir}")
   install(TARGETS keel_cli keel_vgpu LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
-  install(FILES tools/cli/keel.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1" OPTIONAL)
+  install(FILES tools/cli/keel.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
 endif()
 
 # ---- pkg-config ----
