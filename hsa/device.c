@@ -14,7 +14,7 @@
 #define ISA_PREFIX "amdgcn-amd-amdhsa--"
 
 static struct hsa_gpu *gpus;
-static uint32_t gpu_count;
+static _Atomic uint32_t gpu_count; /* publishes `gpus` to ROCr's thread, which reports faults */
 
 struct hsa_gpu *gpu_of_agent(hsa_agent_t agent)
 {
