@@ -73,6 +73,15 @@ TEST(so_is_the_whole_depth_of_a_default_stream)
     check_costs(&rig, launch, 1, 4096);
 }
 
+/* A step in flight may need a marker of its own, so have more in flight than any burst will. */
+static void warm_up_held(struct rig *rig, bool (*step)(struct rig *rig))
+{
+    struct hold *hold = hold_stream(rig->stream);
+    for (int i = 0; i < 32; i++)
+        assert_true(step(rig));
+    hold_release(hold);
+}
+
 static bool launch_record_and_wait(struct rig *rig)
 {
     return launch(rig) && keel_stream_record(rig->stream, rig->event) == KEEL_OK &&
@@ -82,11 +91,7 @@ static bool launch_record_and_wait(struct rig *rig)
 TEST(recording_and_waiting_are_free)
 {
     struct rig rig = make_rig(DEPTH);
-    /* Each record in flight takes a marker, so warm up with as many as there can be. */
-    struct hold *hold = hold_stream(rig.stream);
-    for (int i = 0; i < 32; i++)
-        assert_true(launch_record_and_wait(&rig));
-    hold_release(hold);
+    warm_up_held(&rig, launch_record_and_wait);
     check_costs(&rig, launch_record_and_wait, 16, 4 * DEPTH);
 }
 
@@ -137,6 +142,7 @@ TEST(fills_small_copies_and_value_operations_are_free)
 {
     require_caps(KEEL_CAP_VALUE_OPS);
     struct rig rig = make_rig(DEPTH);
+    warm_up_held(&rig, fill_copy_and_signal);
     check_costs(&rig, fill_copy_and_signal, 16, DEPTH);
 }
 

@@ -10,9 +10,11 @@ keel_platform_test(faults_sweep SOURCES sweep.c tour.c INTERNAL LIBRARIES keel_t
                    PLATFORMS rocr6 cuda-server TIMEOUT 300)
 
 # Without built-in kernels, copies and fills make other driver calls.
-keel_platform_test(faults_sweep_minimal SOURCES sweep.c tour.c ../support/no_builtins.c INTERNAL
-                   LIBRARIES keel_test_shim PLATFORMS rocr-minimal ARGS driver_calls TIMEOUT 300)
-target_link_options(faults_sweep_minimal PRIVATE "LINKER:--wrap=builtins_amd_size")
+if(TARGET keel_no_builtins)
+  keel_platform_test(faults_sweep_minimal SOURCES sweep.c tour.c ../support/no_builtins.c INTERNAL
+                     LIBRARIES keel_test_shim PLATFORMS rocr-minimal ARGS driver_calls TIMEOUT 300)
+  target_link_options(faults_sweep_minimal PRIVATE "LINKER:--wrap=builtins_amd_size")
+endif()
 
 keel_platform_test(faults_drivers SOURCES drivers.c INTERNAL LIBRARIES keel_test_shim
                    PLATFORMS rocr rocr6 cuda-server)

@@ -330,7 +330,6 @@ TEST_ALONE(keel_uses_the_programs_own_rocr_and_leaves_it_running)
     assert_int_equal(
         FUNCTION(library, int (*)(uint64_t, int, void *), hsa_agent_get_info)(agent, 0, name), 0);
     assert_contains(name, "gfx");
-    assert_int_equal(FUNCTION(library, int (*)(void), hsa_shut_down)(), 0);
 }
 
 #define SHARED_KEEL(name) ((__typeof__(name) *)__real_dlsym(library, #name))

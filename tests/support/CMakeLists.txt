@@ -3,10 +3,18 @@ add_library(keel_test_support STATIC check.c costs.c fixture.c hold.c main.c pro
 target_include_directories(keel_test_support PUBLIC . "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(keel_test_support PUBLIC PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
 
+set(with_hsa OFF)
+if(TARGET builtins_kernels) # KEEL_HSA alone does not say that ROCr's headers were found
+  set(with_hsa ON)
+endif()
 configure_file(on.in "${KEEL_ON_PLATFORM}" @ONLY)
 configure_file(run-on-hardware ../run-on-hardware COPYONLY)
 configure_file(leaks.supp leaks.supp COPYONLY)
 configure_file(races.supp races.supp COPYONLY)
+
+if(NOT with_hsa)
+  return()
+endif()
 
 # libkeel as it is built without clang, which is how it behaves on a GPU that clang does not know.
 # The platform rocr-minimal puts it ahead of the real one.
