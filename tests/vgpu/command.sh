@@ -39,6 +39,9 @@ expect 0 'size_in_bytes 1610612736' \
 expect 0 'heap_type 2' "$keel" vgpu --gpus 2 --small-bar -- cat $node/mem_banks/0/properties
 expect 0 'type 11' "$keel" vgpu --gpus 2 --fine-grained -- cat $node/io_links/1/properties
 expect 1 'No such file' env LC_ALL=C "$keel" vgpu --gpus 1 -- cat $node/properties
+expect 0 'node_to 1' env KEEL_VGPU_NUMA_NODES=2 \
+    "$keel" vgpu --gpus 2 -- cat "${node%/*}"/3/io_links/0/properties
+expect 2 'from 1 to 8' env KEEL_VGPU_NUMA_NODES=0 "$keel" vgpu -- cat $node/properties
 
 if command -v rocminfo >/dev/null; then
     expect 0 'Keel virtual GPU' "$keel" vgpu -- rocminfo

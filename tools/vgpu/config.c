@@ -126,6 +126,7 @@ static void read_process_config(void)
     config->strict = lookup(VGPU_ENV_STRICT) != NULL;
     config->seed = parse_number(VGPU_ENV_STRICT, 0, UINT64_MAX, 0);
     config->target = parse_target();
+    config->numa_nodes = (unsigned)parse_number(VGPU_ENV_NUMA_NODES, 1, MAX_NUMA_NODES, 1);
     config->events =
         (unsigned)parse_number(VGPU_ENV_EVENTS, 1, MAX_SIGNAL_EVENTS, MAX_SIGNAL_EVENTS);
     config->queues = (unsigned)parse_number(VGPU_ENV_QUEUES, 1, MAX_COMPUTE_QUEUES, 128);

@@ -9,6 +9,7 @@
 
 #define MAX_SIGNAL_EVENTS  4096U
 #define MAX_COMPUTE_QUEUES 224U
+#define MAX_NUMA_NODES     8U
 
 enum denied {
     DENIED_NOTHING,
@@ -25,6 +26,7 @@ struct config {
     uint64_t seed;
 
     unsigned target; /* as the driver writes it: 90010 for gfx90a */
+    unsigned numa_nodes;
     unsigned events;
     unsigned queues;
     unsigned kfd_minor;

@@ -27,6 +27,8 @@
 
 /* The processor that the GPUs claim to be, such as gfx908. They run gfx90a code all the same. */
 #define VGPU_ENV_TARGET "KEEL_VGPU_TARGET"
+/* NUMA nodes, 1 to 8. GPU n is attached to node n modulo their number. Default: 1. */
+#define VGPU_ENV_NUMA_NODES "KEEL_VGPU_NUMA_NODES"
 /* Interrupt events that a process may hold, 1 to 4096. Default: 4096. */
 #define VGPU_ENV_EVENTS "KEEL_VGPU_EVENTS"
 /* Compute queues that a process may hold on one GPU, ROCr's included, 1 to 224. Default: 128. */

@@ -1,6 +1,7 @@
 /*
- * Writes the topology's files on demand, from the settings alone. Node 0 is the CPU, and node n is
- * GPU n - 1. The thunk derives the PCIe links between GPUs from their links to the CPU.
+ * Writes the topology's files on demand, from the settings alone. The CPUs' nodes come first, and
+ * then one for each GPU. Only direct links are listed: the thunk derives those from a GPU to the
+ * other CPUs, and over PCIe to other GPUs.
  */
 #include "topology.h"
 
@@ -29,11 +30,13 @@ enum heap_type {
 #define CAPABILITY_SVM            (1U << 27)
 #define CAPABILITY_DEBUG_FIRMWARE (1U << 29)
 
+#define LINK_SOCKETS    1U /* HyperTransport, the driver's name for what joins AMD's CPUs */
 #define LINK_PCIE       2U
 #define LINK_XGMI       11U
 #define LINK_ENABLED    1U
 #define LINK_NO_ATOMICS (3U << 2)
 
+#define CACHE_CPU_DATA 5U
 #define CACHE_GPU_DATA 9U
 
 #define GPU_CACHES 2U
@@ -60,25 +63,61 @@ static void put(struct text *text, const char *name, uint64_t value)
 
 static unsigned node_count(void)
 {
-    return 1 + config_get()->gpus;
+    return config_get()->numa_nodes + config_get()->gpus;
 }
 
-/* The CPU has a link to a GPU only if it can see that GPU's memory. */
-static unsigned link_count(unsigned node)
+static bool is_gpu(unsigned node)
+{
+    return node >= config_get()->numa_nodes;
+}
+
+static unsigned gpu_index(unsigned node)
+{
+    return node - config_get()->numa_nodes;
+}
+
+/* A CPU has a link to a GPU of its own only if it can see that GPU's memory. */
+static bool is_linked(unsigned from, unsigned to)
 {
     const struct config *config = config_get();
-    if (node == 0)
-        return config->small_bar ? 0 : config->gpus;
-    return config->fine_grained ? config->gpus : 1;
+    if (is_gpu(from) == is_gpu(to))
+        return from != to && (!is_gpu(from) || config->fine_grained);
+    if (is_gpu(from))
+        return gpu_index(from) % config->numa_nodes == to;
+    return gpu_index(to) % config->numa_nodes == from && !config->small_bar;
 }
 
-static void describe_cpu(struct text *text)
+static unsigned link_count(unsigned node)
 {
-    put(text, "cpu_cores_count", (uint64_t)get_nprocs());
+    unsigned count = 0;
+    for (unsigned to = 0; to < node_count(); to++)
+        count += is_linked(node, to);
+    return count;
+}
+
+/* A node's links lead to other nodes in order. */
+static unsigned link_target(unsigned node, unsigned link)
+{
+    unsigned to = 0;
+    while (!is_linked(node, to) || link--)
+        to++;
+    return to;
+}
+
+/* For a CPU that lists no cache the thunk asks Linux, which may know only node 0. */
+static unsigned cache_count(unsigned node)
+{
+    return is_gpu(node) ? GPU_CACHES : node != 0;
+}
+
+static void describe_cpu(struct text *text, unsigned node)
+{
+    unsigned nodes = config_get()->numa_nodes;
+    put(text, "cpu_cores_count", ((unsigned)get_nprocs() + nodes - 1) / nodes);
     put(text, "simd_count", 0);
     put(text, "mem_banks_count", 1);
-    put(text, "caches_count", 0);
-    put(text, "io_links_count", link_count(0));
+    put(text, "caches_count", cache_count(node));
+    put(text, "io_links_count", link_count(node));
 }
 
 static void describe_shader_array(struct text *text)
@@ -101,7 +140,7 @@ static void describe_gpu(struct text *text, unsigned node)
     const struct config *config = config_get();
     put(text, "cpu_cores_count", 0);
     put(text, "mem_banks_count", 1);
-    put(text, "caches_count", GPU_CACHES);
+    put(text, "caches_count", cache_count(node));
     put(text, "io_links_count", link_count(node));
     describe_shader_array(text);
 
@@ -111,9 +150,9 @@ static void describe_gpu(struct text *text, unsigned node)
      */
     put(text, "device_id", config->target == 90010 ? 0x740f : 0xfff0);
     put(text, "domain", 0);
-    put(text, "location_id", (0xe0 + node) << 8);
-    put(text, "drm_render_minor", GPU_FIRST_RENDER_MINOR + node - 1);
-    put(text, "unique_id", UINT64_C(0x6b65656c00000000) + node);
+    put(text, "location_id", (0xe1 + gpu_index(node)) << 8);
+    put(text, "drm_render_minor", GPU_FIRST_RENDER_MINOR + gpu_index(node));
+    put(text, "unique_id", UINT64_C(0x6b65656c00000001) + gpu_index(node));
     put(text, "hive_id", config->fine_grained ? 0x6b65656c : 0);
 
     put(text, "num_sdma_engines", 2);
@@ -130,39 +169,44 @@ static void describe_gpu(struct text *text, unsigned node)
 static void describe_memory(struct text *text, unsigned node)
 {
     const struct config *config = config_get();
-    if (node == 0) {
+    if (!is_gpu(node)) {
+        uint64_t pages = (uint64_t)get_phys_pages() / config->numa_nodes;
         put(text, "heap_type", HEAP_SYSTEM);
-        put(text, "size_in_bytes", (uint64_t)get_phys_pages() * (uint64_t)getpagesize());
+        put(text, "size_in_bytes", pages * (uint64_t)getpagesize());
     } else {
         put(text, "heap_type", config->small_bar ? HEAP_PRIVATE_VRAM : HEAP_VISIBLE_VRAM);
         put(text, "size_in_bytes", config->memory);
     }
     put(text, "flags", 0);
-    put(text, "width", node ? 4096 : 64);
+    put(text, "width", is_gpu(node) ? 4096 : 64);
     put(text, "mem_clk_max", 1600);
 }
 
-static void describe_cache(struct text *text, unsigned cache)
+static void describe_cache(struct text *text, unsigned node, unsigned cache)
 {
-    put(text, "processor_id_low", 1U << 31);
+    put(text, "processor_id_low", is_gpu(node) ? 1U << 31 : 0);
     put(text, "level", cache + 1);
     put(text, "size", cache ? GPU_L2_BYTES / 1024 : 16);
     put(text, "cache_line_size", cache ? GPU_L2_LINE_BYTES : 64);
-    put(text, "type", CACHE_GPU_DATA);
+    put(text, "type", is_gpu(node) ? CACHE_GPU_DATA : CACHE_CPU_DATA);
 }
 
-/* A node's links lead to the other nodes in order. */
 static void describe_link(struct text *text, unsigned node, unsigned link)
 {
-    unsigned to = link < node ? link : link + 1;
-    bool xgmi = node && to;
-    put(text, "type", xgmi ? LINK_XGMI : LINK_PCIE);
+    static const struct {
+        unsigned type, weight, min_bandwidth, max_bandwidth;
+    } by_gpu_ends[] = {
+        {LINK_SOCKETS, 32, 0, 0}, {LINK_PCIE, 20, 312, 32000}, {LINK_XGMI, 15, 50000, 50000}};
+    unsigned to = link_target(node, link);
+    unsigned ends = is_gpu(node) + is_gpu(to);
+    bool no_atomics = by_gpu_ends[ends].type == LINK_PCIE && config_get()->no_atomics;
+    put(text, "type", by_gpu_ends[ends].type);
     put(text, "node_from", node);
     put(text, "node_to", to);
-    put(text, "weight", xgmi ? 15 : 20);
-    put(text, "min_bandwidth", xgmi ? 50000 : 312);
-    put(text, "max_bandwidth", xgmi ? 50000 : 32000);
-    put(text, "flags", LINK_ENABLED | (!xgmi && config_get()->no_atomics ? LINK_NO_ATOMICS : 0));
+    put(text, "weight", by_gpu_ends[ends].weight);
+    put(text, "min_bandwidth", by_gpu_ends[ends].min_bandwidth);
+    put(text, "max_bandwidth", by_gpu_ends[ends].max_bandwidth);
+    put(text, "flags", LINK_ENABLED | (no_atomics ? LINK_NO_ATOMICS : 0));
 }
 
 /* Returns what follows the prefix, or NULL if the path is NULL or has another. */
@@ -199,15 +243,15 @@ static void describe_node(struct text *text, unsigned node, const char *file)
 {
     unsigned entry = 0;
     if (is(file, "gpu_id"))
-        put(text, "", node ? GPU_FIRST_ID + node - 1 : 0);
-    else if (is(file, "properties") && node)
+        put(text, "", is_gpu(node) ? GPU_FIRST_ID + gpu_index(node) : 0);
+    else if (is(file, "properties") && is_gpu(node))
         describe_gpu(text, node);
     else if (is(file, "properties"))
-        describe_cpu(text);
+        describe_cpu(text, node);
     else if (is(after_entry(file, "mem_banks/", 1, &entry), "properties"))
         describe_memory(text, node);
-    else if (is(after_entry(file, "caches/", node ? GPU_CACHES : 0, &entry), "properties"))
-        describe_cache(text, entry);
+    else if (is(after_entry(file, "caches/", cache_count(node), &entry), "properties"))
+        describe_cache(text, node, entry);
     else if (is(after_entry(file, "io_links/", link_count(node), &entry), "properties"))
         describe_link(text, node, entry);
 }
