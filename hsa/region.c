@@ -143,6 +143,10 @@ static keel_status list_nodes(const struct hsa_gpu *gpu, const hsa_agent_t *cpus
         return fail(KEEL_ERR_NO_DEVICE, "ROCr lists no system memory that GPU %u could use",
                     gpu->base.ordinal);
     qsort(nodes, *count, sizeof(*nodes), nearer_first);
+    /* The way to any node begins with the link to the nearest. Where the thunk works out the rest,
+     * it drops the flags of that link, and ROCr then assumes atomics. */
+    for (uint32_t i = 1; i < *count; i++)
+        nodes[i].atomics &= nodes[0].atomics;
     return KEEL_OK;
 }
 
