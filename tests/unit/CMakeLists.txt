@@ -35,12 +35,14 @@ if(cuda_backend IN_LIST backends)
   endif()
 endif()
 
-# The HSA backend from within. The last two run on ROCr.
+# The HSA backend from within. All but the first run on ROCr.
 get_property(backends TARGET keel_objects PROPERTY KEEL_BACKENDS)
 if("hsa_backend" IN_LIST backends)
   keel_unit_test(unit_hsa_arguments SOURCES hsa_arguments.c INTERNAL)
   keel_platform_test(unit_hsa_packets SOURCES hsa_packets.c INTERNAL PLATFORMS rocr rocr6)
   keel_platform_test(unit_hsa_driver SOURCES hsa_driver.c INTERNAL PLATFORMS rocr rocr6-strict)
+  keel_platform_test(unit_hsa_flush SOURCES hsa_flush.c INTERNAL PLATFORMS rocr rocr6)
+  keel_platform_test(unit_hsa_numa SOURCES hsa_numa.c INTERNAL PLATFORMS rocr rocr6)
   if(KEEL_SANITIZE)
     # ROCr throws here, and ASan can pass that on only if it found the C++ runtime at start-up.
     target_link_libraries(unit_hsa_driver PRIVATE -Wl,--no-as-needed -l:libstdc++.so.6)
