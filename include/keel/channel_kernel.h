@@ -88,7 +88,18 @@ typedef unsigned long keel_port_word; /* 64 bits in all three languages, on Linu
 #else
 #define KEEL_PORT_PAUSE() ((void)0) /* the host's pass over a HIP or CUDA source */
 #endif
+#ifdef __GFX11__
+/* These GPUs may ignore s_trap, and clang 22 crashes on its own way round that. So fault. */
+#define KEEL_PORT_TRAP()                                                                           \
+    __asm__ volatile("s_trap 2\n\t"                                                                \
+                     "global_store_b32 %0, %1, off\n\t"                                            \
+                     "s_waitcnt_vscnt null, 0\n\t"                                                 \
+                     "s_endpgm" ::"v"(0UL),                                                        \
+                     "v"(0U)                                                                       \
+                     : "memory")
+#else
 #define KEEL_PORT_TRAP() __builtin_trap()
+#endif
 #endif
 
 /* The kernel's end of a channel. Its fields are private. */
