@@ -315,10 +315,10 @@ TEST_ALONE(keel_uses_the_programs_own_rocr_and_leaves_it_running)
     void *contents = read_file(installed.dli_fname, &size);
     dlclose(library);
     if (!dlopen("libhsa-runtime64.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
-        FILE *copy = fopen(temporary_path("librocr-own.so"), "we");
+        FILE *copy = fopen(temporary_path("libhsa-runtime64.so.own"), "we");
         assert_int_equal(fwrite(contents, 1, size, copy), size);
         fclose(copy);
-        library = dlopen(temporary_path("librocr-own.so"), RTLD_LAZY);
+        library = dlopen(temporary_path("libhsa-runtime64.so.own"), RTLD_LAZY);
         assert_non_null(library);
     }
     assert_int_equal(FUNCTION(library, int (*)(void), hsa_init)(), 0);
