@@ -1,24 +1,11 @@
 /* Batches: recording, editing, submitting, and their lifetimes. */
 #include "support.h"
 
-static uint32_t *zeroed_words(size_t count)
-{
-    return memset(test_alloc(KEEL_MEM_HOST, 4 * count), 0, 4 * count);
-}
-
 static keel_batch *new_batch(void)
 {
     keel_batch *batch;
     assert_ok(keel_batch_create(test_device(), 0, &batch));
     return batch;
-}
-
-static keel_stream *stream_with(uint32_t depth, uint32_t flags)
-{
-    keel_stream_opts opts = {.struct_size = sizeof opts, .depth = depth, .flags = flags};
-    keel_stream *stream;
-    assert_ok(keel_stream_create(test_device(), &opts, &stream));
-    return stream;
 }
 
 /* A sealed batch that mixes 0, 1, ... steps - 1 into the word. */
@@ -45,7 +32,7 @@ static uint32_t mixed(uint32_t steps, uint32_t submissions)
 
 TEST(a_batch_runs_only_when_submitted_and_each_time_in_order)
 {
-    uint32_t *word = zeroed_words(1);
+    uint32_t *word = test_zeroed_words(1);
     keel_batch *batch = mixing_batch(word, 10);
     assert_ok(keel_device_sync(test_device(), PATIENCE));
     assert_int_equal(*word, 0);
@@ -63,7 +50,7 @@ TEST(an_empty_batch_does_nothing)
 
 TEST(a_copy_to_the_host_sees_a_batchs_results)
 {
-    uint32_t *block = test_alloc(KEEL_MEM_COARSE, 2 * MIB), *host = zeroed_words(2 * MIB / 4);
+    uint32_t *block = test_alloc(KEEL_MEM_COARSE, 2 * MIB), *host = test_zeroed_words(2 * MIB / 4);
     keel_batch *batch = mixing_batch(block, 5);
     test_upload(block, host, 2 * MIB);
     for (uint32_t round = 1; round <= 4; round++) {
@@ -75,7 +62,7 @@ TEST(a_copy_to_the_host_sees_a_batchs_results)
 
 TEST(each_submission_sees_what_the_cpu_wrote_before_it)
 {
-    uint32_t *in = zeroed_words(1), *out = zeroed_words(1), count = 1, addend = 1;
+    uint32_t *in = test_zeroed_words(1), *out = test_zeroed_words(1), count = 1, addend = 1;
     keel_batch *batch = new_batch();
     assert_ok(keel_batch_launch(batch, test_kernel("nothing"), SHAPE(1, 1), NULL, 0, NULL));
     assert_ok(keel_batch_launch(batch, test_kernel("add_words"), SHAPE(1, 1),
@@ -96,7 +83,8 @@ TEST(launches_copies_and_fills_mix_in_one_batch)
     };
     uint32_t *a = test_alloc(KEEL_MEM_COARSE, 4 * COUNT),
              *b = test_alloc(KEEL_MEM_COARSE, 4 * COUNT);
-    uint32_t *in = zeroed_words(COUNT), *out = zeroed_words(COUNT), *echo = zeroed_words(COUNT);
+    uint32_t *in = test_zeroed_words(COUNT), *out = test_zeroed_words(COUNT),
+             *echo = test_zeroed_words(COUNT);
     uint32_t count = 128, addend = 5;
     uint64_t pattern = UINT64_C(2) << 32 | 1;
     keel_batch *batch = new_batch();
@@ -126,7 +114,7 @@ TEST(an_edit_leaves_queued_submissions_alone)
     enum {
         COUNT = 200
     };
-    uint32_t *words = zeroed_words(COUNT), zero = 0;
+    uint32_t *words = test_zeroed_words(COUNT), zero = 0;
     keel_batch *batch = new_batch();
     assert_ok(
         keel_batch_launch(batch, test_kernel("store"), SHAPE(1, 1), ARGS(&words, &zero), NULL));
@@ -147,9 +135,9 @@ TEST(an_edit_leaves_queued_submissions_alone)
 
 TEST(edits_keep_up_with_a_running_stream_over_several_wraps)
 {
-    uint32_t *word = zeroed_words(1), expected = 0;
+    uint32_t *word = test_zeroed_words(1), expected = 0;
     keel_batch *batch = mixing_batch(word, 3);
-    keel_stream *stream = stream_with(32, 0);
+    keel_stream *stream = test_stream_with(32, 0);
     for (uint32_t i = 0; i < 500; i++) {
         assert_ok(keel_batch_set_arg(batch, 1, 1, &i, sizeof i));
         assert_ok(keel_stream_submit(stream, batch));
@@ -162,7 +150,8 @@ TEST(edits_keep_up_with_a_running_stream_over_several_wraps)
 /* A v5 kernel reads its grid from hidden arguments, which an edit must change too. */
 static void check_grid_edit(keel_kernel *geometry)
 {
-    uint32_t *first = zeroed_words(6), *second = zeroed_words(6), *cells = zeroed_words(400);
+    uint32_t *first = test_zeroed_words(6), *second = test_zeroed_words(6),
+             *cells = test_zeroed_words(400);
     keel_batch *batch = new_batch();
     assert_ok(keel_batch_launch(batch, geometry, SHAPE(1, 1), ARGS(&first, &cells), NULL));
     assert_ok(keel_batch_set_launch(batch, 0, SHAPE(2, 8)));
@@ -192,7 +181,7 @@ TEST(a_grid_can_be_edited)
 
 TEST(copies_and_fills_can_be_edited)
 {
-    uint8_t *block = test_alloc(KEEL_MEM_COARSE, 4096), *host = (uint8_t *)zeroed_words(1024);
+    uint8_t *block = test_alloc(KEEL_MEM_COARSE, 4096), *host = (uint8_t *)test_zeroed_words(1024);
     uint8_t *src = block + 1001, *dst = host + 2003;
     size_t size = 1501, none = 0;
     keel_batch *batch = new_batch();
@@ -229,9 +218,9 @@ TEST(copies_and_fills_can_be_edited)
 
 TEST(a_batch_longer_than_the_stream_goes_in_as_room_appears)
 {
-    uint32_t *word = zeroed_words(1);
+    uint32_t *word = test_zeroed_words(1);
     keel_batch *batch = mixing_batch(word, 700);
-    keel_stream *stream = stream_with(16, 0);
+    keel_stream *stream = test_stream_with(16, 0);
     assert_ok(keel_stream_submit(stream, batch));
     assert_ok(keel_stream_submit(stream, batch));
     test_sync(stream);
@@ -240,9 +229,9 @@ TEST(a_batch_longer_than_the_stream_goes_in_as_room_appears)
 
 TEST(a_no_wait_stream_takes_all_of_a_batch_or_none)
 {
-    uint32_t *word = zeroed_words(1), accepted = 0;
+    uint32_t *word = test_zeroed_words(1), accepted = 0;
     keel_batch *batch = mixing_batch(word, 7);
-    keel_stream *stream = stream_with(64, KEEL_STREAM_NO_WAIT);
+    keel_stream *stream = test_stream_with(64, KEEL_STREAM_NO_WAIT);
     struct hold *hold = hold_stream(stream);
     keel_status status;
     while ((status = keel_stream_submit(stream, batch)) == KEEL_OK)
@@ -261,9 +250,9 @@ TEST(a_hundred_thousand_batched_launches_each_run_once)
         STEPS = 125,
         SUBMISSIONS = 800
     }; /* so that a slot seldom holds the same step twice */
-    uint32_t *word = zeroed_words(1);
+    uint32_t *word = test_zeroed_words(1);
     keel_batch *batch = mixing_batch(word, STEPS);
-    keel_stream *stream = stream_with(256, 0);
+    keel_stream *stream = test_stream_with(256, 0);
     for (int i = 0; i < SUBMISSIONS; i++)
         assert_ok(keel_stream_submit(stream, batch));
     test_sync(stream);
@@ -306,7 +295,7 @@ TEST(threads_submit_one_batch_while_another_edits_it)
 
 TEST(submissions_outlive_their_batch_and_a_batch_its_module)
 {
-    uint32_t *word = zeroed_words(1), *scrap = zeroed_words(1);
+    uint32_t *word = test_zeroed_words(1), *scrap = test_zeroed_words(1);
     keel_module *module = test_load_module(test_device(), "other");
     keel_batch *batch = new_batch();
     assert_ok(keel_batch_launch(batch, test_kernel_of(module, "identify"), SHAPE(1, 1), ARGS(&word),
@@ -328,7 +317,8 @@ TEST(submissions_outlive_their_batch_and_a_batch_its_module)
 
 TEST(bad_input_is_refused_and_the_batch_stays_usable)
 {
-    uint32_t *word = zeroed_words(2), pageable = 0, *pageable_ptr = &pageable, seven = 7, step = 99;
+    uint32_t *word = test_zeroed_words(2), pageable = 0, *pageable_ptr = &pageable, seven = 7,
+             step = 99;
     uint64_t wide = 0;
     keel_kernel *store = test_kernel("store");
     keel_batch *batch = new_batch();

@@ -113,7 +113,7 @@ TEST(a_pinned_copy_returns_at_once_and_reads_when_it_runs)
             *second = test_alloc(KEEL_MEM_HOST, 2 * MIB);
     uint8_t *third = test_alloc(KEEL_MEM_HOST, 2 * MIB),
             *block = test_alloc(KEEL_MEM_COARSE, 2 * MIB);
-    for (uint8_t i = 0; i < COUNT_OF(sizes); i++) {
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         memset(first, 0, sizes[i]);
         struct hold *hold = hold_stream(test_stream());
         assert_ok(keel_stream_copy(test_stream(), second, first, sizes[i]));
@@ -137,9 +137,7 @@ TEST(an_empty_copy_or_fill_does_nothing_and_completes)
 
 TEST(copies_outnumber_the_streams_depth)
 {
-    keel_stream_opts opts = {.struct_size = sizeof opts, .depth = 8};
-    keel_stream *stream;
-    assert_ok(keel_stream_create(test_device(), &opts, &stream));
+    keel_stream *stream = test_stream_with(8, 0);
     const size_t size = 256 * KIB;
     uint8_t *host = test_alloc(KEEL_MEM_HOST, size + 100),
             *block = test_alloc(KEEL_MEM_COARSE, size);
@@ -204,9 +202,7 @@ TEST(queued_fills_keep_their_own_patterns)
         COUNT = 600
     };
     uint64_t *words = test_alloc(KEEL_MEM_HOST, 8 * COUNT);
-    keel_stream_opts opts = {.struct_size = sizeof opts, .depth = 128};
-    keel_stream *stream;
-    assert_ok(keel_stream_create(test_device(), &opts, &stream));
+    keel_stream *stream = test_stream_with(128, 0);
     for (uint64_t i = 0; i < COUNT; i++) {
         uint64_t pattern = i << 32 | (i + 1);
         assert_ok(keel_stream_fill(stream, &words[i], 8, &pattern, 8));

@@ -408,7 +408,7 @@ TEST(copies_go_to_and_from_a_peer)
     void *far;
     assert_ok(keel_alloc(peer, KEEL_MEM_COARSE, 2 * MIB, &far));
     const size_t sizes[] = {100, 2 * MIB};
-    for (uint8_t i = 0; i < COUNT_OF(sizes); i++) {
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         uint8_t value = 0x51 + i;
         assert_ok(keel_stream_fill(test_stream(), near, sizes[i], &value, 1));
         assert_ok(keel_stream_copy(test_stream(), far, near, sizes[i]));

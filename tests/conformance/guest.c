@@ -2,18 +2,10 @@
  */
 #include "support.h"
 
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "driver.h"
 #include "every_call.h"
-
-static int wait_for(pid_t child)
-{
-    int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
 
 static void check_gpu_works(void)
 {
@@ -25,24 +17,9 @@ static void check_gpu_works(void)
 
 /* ---- Forks ---- */
 
-static keel_status register_nothing(void *ctx, const keel_pin_info *pin, uint32_t access,
-                                    void **out)
-{
-    (void)pin, (void)access;
-    *out = ctx;
-    return KEEL_OK;
-}
-
-static void deregister_nothing(void *ctx, void *handle)
-{
-    (void)ctx, (void)handle;
-}
-
 static struct handles make_handles(void)
 {
     static uint64_t pinned;
-    keel_regcache_opts cache = {
-        .struct_size = sizeof cache, .reg = register_nothing, .dereg = deregister_nothing};
     struct handles h = {
         .device = test_device(), .stream = test_new_stream(), .event = test_new_event()};
     h.module = test_load_module(h.device, "conformance");
@@ -51,7 +28,7 @@ static struct handles make_handles(void)
     assert_ok(keel_batch_create(h.device, 0, &h.batch));
     assert_ok(keel_channel_create(h.device, NULL, &h.channel));
     assert_ok(keel_pin_create(NULL, &pinned, sizeof pinned, KEEL_ROUTE_AUTO, &h.pin));
-    assert_ok(keel_regcache_create(&cache, &h.cache));
+    h.cache = test_new_cache();
     if (test_has_caps(KEEL_CAP_RAW_QUEUE))
         assert_ok(keel_queue_create(h.device, NULL, &h.queue));
     return h;
@@ -109,7 +86,7 @@ TEST(a_forked_child_is_refused_everything_and_leaves_the_parent_alone)
         pid_t child = fork();
         if (child == 0)
             be_the_child(&h);
-        failures += wait_for(child) != 0;
+        failures += wait_for_child(child) != 0;
     }
     stop_working = true;
     join_thread(worker);
@@ -125,7 +102,7 @@ TEST_ALONE(a_fork_before_the_first_use_works_fully)
     pid_t child = fork();
     check_gpu_works(); /* both processes go on to the end of the case */
     if (child)
-        assert_int_equal(wait_for(child), 0);
+        assert_int_equal(wait_for_child(child), 0);
 }
 
 /* ---- Exits ---- */
@@ -250,7 +227,7 @@ TEST(everything_works_under_another_gpus_context_which_stays_current)
 
 TEST(work_on_the_native_stream_is_ordered_and_covered)
 {
-    uint32_t *word = memset(test_alloc(KEEL_MEM_HOST, 4), 0, 4), expected = 0;
+    uint32_t *word = test_zeroed_words(1), expected = 0;
     keel_kernel *mix = test_kernel("mix");
     keel_stream *stream = test_stream();
     keel_event *event = test_new_event();
@@ -294,7 +271,7 @@ TEST(a_stream_is_busy_while_native_work_runs)
 
 TEST(an_adopted_stream_works_and_stays_its_owners)
 {
-    uint32_t *word = memset(test_alloc(KEEL_MEM_HOST, 4), 0, 4), one = 1, two = 2, three = 3;
+    uint32_t *word = test_zeroed_words(1), one = 1, two = 2, three = 3;
     keel_kernel *mix = test_kernel("mix");
     keel_stream *owner = test_new_stream(), *adopted;
     void *native = keel_stream_native(owner);

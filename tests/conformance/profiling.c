@@ -194,9 +194,7 @@ TEST_ALONE_WITH(a_full_buffer_counts_what_it_drops, "KEEL_TRACE_EVENTS=50")
 TEST(a_shallow_stream_loses_no_operation)
 {
     open_profiling();
-    keel_stream_opts opts = {.struct_size = sizeof opts, .depth = 4};
-    keel_stream *stream;
-    assert_ok(keel_stream_create(test_device(), &opts, &stream));
+    keel_stream *stream = test_stream_with(4, 0);
     launch_nothing(stream, 300);
     assert_ok(keel_stream_destroy(stream));
     assert_int_equal(count(write_and_parse(), "X", "nothing"), 300);

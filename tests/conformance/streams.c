@@ -3,19 +3,6 @@
 
 #include <unistd.h>
 
-static uint32_t *zeroed_words(size_t count)
-{
-    return memset(test_alloc(KEEL_MEM_HOST, 4 * count), 0, 4 * count);
-}
-
-static keel_stream *stream_with(uint32_t depth, uint32_t flags)
-{
-    keel_stream_opts opts = {.struct_size = sizeof opts, .depth = depth, .flags = flags};
-    keel_stream *stream;
-    assert_ok(keel_stream_create(test_device(), &opts, &stream));
-    return stream;
-}
-
 /* What the kernel `mix` makes of 0, 1, ... count - 1. */
 static uint32_t mixed(uint32_t count)
 {
@@ -42,7 +29,7 @@ TEST(an_idle_stream_is_complete)
 
 TEST(launches_run_once_and_in_order)
 {
-    uint32_t *word = zeroed_words(1);
+    uint32_t *word = test_zeroed_words(1);
     queue_mixes(test_stream(), word, 0, 500);
     test_sync(test_stream());
     assert_int_equal(*word, mixed(500));
@@ -50,7 +37,7 @@ TEST(launches_run_once_and_in_order)
 
 TEST(polling_alone_gets_the_work_done)
 {
-    uint32_t *word = zeroed_words(1);
+    uint32_t *word = test_zeroed_words(1);
     queue_mixes(test_stream(), word, 0, 20);
     assert_eventually(keel_stream_query(test_stream()) == KEEL_OK);
     assert_int_equal(*word, mixed(20));
@@ -59,7 +46,7 @@ TEST(polling_alone_gets_the_work_done)
 TEST(the_default_stream_is_one_and_orders_with_no_other)
 {
     keel_stream *first = test_stream(), *other = test_new_stream();
-    uint32_t *word = zeroed_words(1);
+    uint32_t *word = test_zeroed_words(1);
     test_kernel("mix");
     assert_ptr_equal(test_stream(), first);
     assert_invalid(keel_stream_destroy(first));
@@ -76,7 +63,7 @@ TEST(the_default_stream_is_one_and_orders_with_no_other)
 
 TEST(priorities_work_or_are_refused)
 {
-    uint32_t *word = zeroed_words(1);
+    uint32_t *word = test_zeroed_words(1);
     for (keel_priority priority = KEEL_PRIORITY_LOW; priority <= KEEL_PRIORITY_HIGH; priority++) {
         keel_stream_opts opts = {.struct_size = sizeof opts, .priority = priority};
         keel_stream *stream;
@@ -95,9 +82,9 @@ TEST(priorities_work_or_are_refused)
 
 TEST(streams_can_be_made_and_destroyed_without_end)
 {
-    uint32_t *word = zeroed_words(1);
+    uint32_t *word = test_zeroed_words(1);
     for (uint32_t i = 0; i < 200; i++) {
-        keel_stream *stream = stream_with(i % 3 ? 64 : 256, 0);
+        keel_stream *stream = test_stream_with(i % 3 ? 64 : 256, 0);
         queue_mixes(stream, word, i, i + 1);
         assert_ok(keel_stream_destroy(stream));
     }
@@ -121,11 +108,11 @@ TEST(every_kernel_sees_its_own_arguments_over_several_wraps)
     enum {
         COUNT = 3000
     };
-    uint32_t *words = zeroed_words(COUNT);
+    uint32_t *words = test_zeroed_words(COUNT);
     keel_kernel *store = test_kernel("store");
     const uint32_t depths[] = {1, 5, 64, 512};
     for (uint32_t round = 0; round < COUNT_OF(depths); round++) {
-        keel_stream *stream = stream_with(depths[round], 0);
+        keel_stream *stream = test_stream_with(depths[round], 0);
         uint32_t count = depths[round] < 64 ? 200 : COUNT;
         for (uint32_t i = 0; i < count; i++) {
             uint32_t *word = &words[i], value = round << 16 | i;
@@ -142,9 +129,9 @@ TEST(large_arguments_stay_intact_until_their_kernel_has_run)
     enum {
         COUNT = 600
     };
-    uint32_t *words = zeroed_words(2 * COUNT), table[750] = {0};
+    uint32_t *words = test_zeroed_words(2 * COUNT), table[750] = {0};
     keel_kernel *kernel = test_kernel("store_ends");
-    keel_stream *stream = stream_with(256, KEEL_STREAM_NO_WAIT);
+    keel_stream *stream = test_stream_with(256, KEEL_STREAM_NO_WAIT);
 
     /* The hold lasts until the stream is full, and the rest goes in as room appears. */
     struct hold *hold = hold_stream(stream);
@@ -167,10 +154,10 @@ TEST(overlapping_launches_all_finish_before_what_follows)
     enum {
         COUNT = 600
     };
-    uint32_t *in = test_alloc(KEEL_MEM_COARSE, 4 * COUNT), *out = zeroed_words(COUNT);
+    uint32_t *in = test_alloc(KEEL_MEM_COARSE, 4 * COUNT), *out = test_zeroed_words(COUNT);
     uint32_t count = COUNT, addend = 1;
     keel_kernel *store = test_kernel("store");
-    keel_stream *stream = stream_with(64, 0);
+    keel_stream *stream = test_stream_with(64, 0);
     keel_launch launch = {
         .grid = {1}, .block = {1}, .flags = KEEL_LAUNCH_OVERLAP | KEEL_LAUNCH_DEVICE_INPUTS};
     assert_ok(keel_stream_fill(stream, in, 4 * COUNT, "\xff", 1));
@@ -188,9 +175,9 @@ TEST(overlapping_launches_all_finish_before_what_follows)
 
 TEST(a_full_no_wait_stream_refuses_and_loses_nothing)
 {
-    uint32_t *word = zeroed_words(1), accepted = 0;
+    uint32_t *word = test_zeroed_words(1), accepted = 0;
     keel_kernel *mix = test_kernel("mix");
-    keel_stream *stream = stream_with(64, KEEL_STREAM_NO_WAIT);
+    keel_stream *stream = test_stream_with(64, KEEL_STREAM_NO_WAIT);
     struct hold *hold = hold_stream(stream);
     keel_status status;
     while ((status = LAUNCH(stream, mix, 1, 1, &word, &accepted)) == KEEL_OK)
@@ -230,7 +217,8 @@ static void *produce(void *ctx)
 TEST(a_launch_into_a_full_stream_sleeps_until_there_is_room)
 {
     static struct producer producer;
-    producer = (struct producer){stream_with(16, 0), test_kernel("mix"), zeroed_words(1), 40, 0, 0};
+    producer = (struct producer){
+        test_stream_with(16, 0), test_kernel("mix"), test_zeroed_words(1), 40, 0, 0};
     struct hold *hold = hold_stream(producer.stream);
     pthread_t thread = start_thread(produce, &producer);
     assert_eventually(producer.queued >= 8);
@@ -252,9 +240,10 @@ TEST(each_producers_launches_run_once_and_in_order_across_wraps)
 {
     static struct producer producers[4];
     pthread_t threads[4];
-    keel_stream *stream = stream_with(64, 0);
+    keel_stream *stream = test_stream_with(64, 0);
     for (int i = 0; i < 4; i++)
-        producers[i] = (struct producer){stream, test_kernel("mix"), zeroed_words(1), 700, 0, 0};
+        producers[i] =
+            (struct producer){stream, test_kernel("mix"), test_zeroed_words(1), 700, 0, 0};
     for (int i = 0; i < 4; i++)
         threads[i] = start_thread(produce, &producers[i]);
     for (int i = 0; i < 20; i++)
@@ -287,7 +276,7 @@ TEST(nothing_unrelated_waits_for_a_held_stream)
     keel_stream *held = test_new_stream(), *idle = test_new_stream();
     keel_event *event = test_new_event();
     void *block = test_alloc(KEEL_MEM_COARSE, MIB);
-    uint32_t *word = zeroed_words(1);
+    uint32_t *word = test_zeroed_words(1);
     queue_mixes(idle, word, 0, 2);
     assert_ok(keel_stream_record(idle, event));
     assert_ok(keel_event_sync(event, PATIENCE));
@@ -361,8 +350,8 @@ static void mix_on_the_cpu(void *ctx, keel_status status)
 TEST(callbacks_and_kernels_see_each_others_results_in_order)
 {
     static struct call calls[150];
-    uint32_t *word = zeroed_words(1);
-    keel_stream *stream = stream_with(32, 0);
+    uint32_t *word = test_zeroed_words(1);
+    keel_stream *stream = test_stream_with(32, 0);
     for (uint32_t i = 0; i < 300; i += 2) {
         calls[i / 2] = (struct call){.word = word, .value = i};
         assert_ok(keel_stream_call(stream, mix_on_the_cpu, &calls[i / 2]));
@@ -382,7 +371,7 @@ static void set_flag(void *flag, keel_status status)
 TEST(a_callback_runs_with_no_further_call_and_past_another_streams_hold)
 {
     static atomic_bool ran;
-    uint32_t *word = zeroed_words(1);
+    uint32_t *word = test_zeroed_words(1);
     keel_stream *other = test_new_stream();
     queue_mixes(test_stream(), word, 0, 3);
     hold_wait_reached(hold_stream(other));
@@ -461,8 +450,9 @@ static void call_keel(void *ctx, keel_status status)
 TEST(a_callback_may_call_keel)
 {
     static struct nested nested;
-    nested = (struct nested){test_device(),      test_stream(),   test_new_stream(),
-                             test_kernel("mix"), zeroed_words(1), test_alloc(KEEL_MEM_COARSE, 1)};
+    nested =
+        (struct nested){test_device(),      test_stream(),        test_new_stream(),
+                        test_kernel("mix"), test_zeroed_words(1), test_alloc(KEEL_MEM_COARSE, 1)};
     assert_ok(keel_stream_call(nested.own, call_keel, &nested));
     test_sync(nested.own);
     test_sync(nested.own);
@@ -473,7 +463,7 @@ TEST(a_callback_may_call_keel)
 
 TEST_ALONE(neither_an_idle_process_nor_a_blocking_wait_uses_the_cpu)
 {
-    uint32_t *word = zeroed_words(1);
+    uint32_t *word = test_zeroed_words(1);
     keel_stream *stream = test_stream();
     hold_release(hold_stream(stream));
     queue_mixes(stream, word, 0, 10);

@@ -4,14 +4,6 @@
 
 #define DEPTH 256
 
-static keel_stream *new_stream(uint32_t depth)
-{
-    keel_stream_opts opts = {.struct_size = sizeof opts, .depth = depth};
-    keel_stream *stream;
-    assert_ok(keel_stream_create(test_device(), &opts, &stream));
-    return stream;
-}
-
 struct rig {
     keel_device *device;
     keel_stream *stream, *other;
@@ -25,8 +17,8 @@ struct rig {
 static struct rig make_rig(uint32_t depth)
 {
     struct rig rig = {.device = test_device(),
-                      .stream = new_stream(depth),
-                      .other = new_stream(depth),
+                      .stream = test_stream_with(depth, 0),
+                      .other = test_stream_with(depth, 0),
                       .kernel = test_kernel("add_words"),
                       .event = test_new_event(),
                       .words = test_alloc(KEEL_MEM_COARSE, 512)};

@@ -43,7 +43,7 @@ static void *release_later(void *hold)
 TEST_ALONE(waits_that_return_early_neither_end_nor_shorten_keels)
 {
     shim.early_waits = true;
-    uint32_t *word = memset(test_alloc(KEEL_MEM_HOST, 4), 0, 4), value = 1;
+    uint32_t *word = test_zeroed_words(1), value = 1;
     keel_kernel *store = test_kernel("store");
     keel_event *event = test_new_event();
     struct hold *hold = hold_stream(test_stream());

@@ -175,19 +175,6 @@ static void *work(void *ctx)
     return NULL;
 }
 
-static keel_status register_nothing(void *ctx, const keel_pin_info *pin, uint32_t access,
-                                    void **out)
-{
-    (void)pin, (void)access;
-    *out = ctx;
-    return KEEL_OK;
-}
-
-static void deregister_nothing(void *ctx, void *handle)
-{
-    (void)ctx, (void)handle;
-}
-
 static void set_up(struct worker *workers)
 {
     keel_config config = test_config();
@@ -201,14 +188,12 @@ static void set_up(struct worker *workers)
 
     keel_stream_opts stream = {.struct_size = sizeof stream, .depth = 64};
     keel_pool_opts pool = {.struct_size = sizeof pool, .flags = KEEL_POOL_SHAREABLE};
-    keel_regcache_opts cache = {
-        .struct_size = sizeof cache, .reg = register_nothing, .dereg = deregister_nothing};
     for (int i = 0; i < STREAMS; i++)
         assert_ok(keel_stream_create(soak.device, &stream, &soak.streams[i]));
     assert_ok(keel_pool_create(soak.device, &pool, &soak.pools[0]));
     pool.flags = test_has_caps(KEEL_CAP_REMAP) ? KEEL_POOL_REMAP : 0;
     assert_ok(keel_pool_create(soak.device, &pool, &soak.pools[1]));
-    assert_ok(keel_regcache_create(&cache, &soak.cache));
+    soak.cache = test_new_cache();
     for (int i = 0; i < THREADS; i++)
         workers[i] = (struct worker){.random = i + 1,
                                      .host = test_alloc(KEEL_MEM_HOST, 4 * WORDS),

@@ -4,7 +4,6 @@
 #include "tour.h"
 
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 struct census {
@@ -28,13 +27,6 @@ static void check_census(const struct census *before)
         if (shim_live(i) != before->live[i])
             fail_msg("%ld %s are live, where %ld were", shim_live(i), names[i], before->live[i]);
     assert_int_equal(open_descriptors(), before->descriptors);
-}
-
-static void wait_for_success(pid_t child)
-{
-    int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
 }
 
 /* ---- Another process, whose memory the tour imports ---- */
@@ -65,7 +57,7 @@ static void stop_exporter(void *unused)
 {
     (void)unused;
     close(exporter.socket);
-    wait_for_success(exporter.id);
+    assert_int_equal(wait_for_child(exporter.id), 0);
 }
 
 /* Before this process first uses Keel. */
@@ -186,19 +178,18 @@ static _Noreturn void start_up(enum victim victim, long nth)
 static void sweep_start_up(enum victim victim)
 {
     for (long nth = 1;; nth++) {
-        int status;
         alarm(2 * PATIENCE / SECOND);
         pid_t child = fork();
         if (!child)
             start_up(victim, nth);
-        assert_int_equal(waitpid(child, &status, 0), child);
-        if (WIFEXITED(status) && WEXITSTATUS(status) == NOT_REACHED) {
+        int status = wait_for_child(child);
+        if (status == NOT_REACHED) {
             print_message("failed %ld calls\n", nth - 1);
             assert_true(nth > 1);
             return;
         }
         if (status)
-            fail_msg("with call %ld failing, the process ended with status %#x", nth, status);
+            fail_msg("with call %ld failing, the process ended with status %d", nth, status);
     }
 }
 

@@ -113,6 +113,14 @@ keel_stream *test_new_stream(void)
     return stream;
 }
 
+keel_stream *test_stream_with(uint32_t depth, uint32_t flags)
+{
+    keel_stream_opts opts = {.struct_size = sizeof opts, .depth = depth, .flags = flags};
+    keel_stream *stream = NULL;
+    assert_ok(keel_stream_create(test_device(), &opts, &stream));
+    return stream;
+}
+
 keel_event *test_new_event(void)
 {
     keel_event *event = NULL;
@@ -126,6 +134,31 @@ void *test_alloc(keel_mem_kind kind, size_t size)
     require_kind(kind);
     assert_ok(keel_alloc(test_device(), kind, size, &block));
     return block;
+}
+
+uint32_t *test_zeroed_words(size_t count)
+{
+    return memset(test_alloc(KEEL_MEM_HOST, 4 * count), 0, 4 * count);
+}
+
+static keel_status accept_pin(void *ctx, const keel_pin_info *pin, uint32_t access, void **handle)
+{
+    (void)ctx, (void)access;
+    *handle = pin->address;
+    return KEEL_OK;
+}
+
+static void forget_pin(void *ctx, void *handle)
+{
+    (void)ctx, (void)handle;
+}
+
+keel_regcache *test_new_cache(void)
+{
+    keel_regcache_opts opts = {.struct_size = sizeof opts, .reg = accept_pin, .dereg = forget_pin};
+    keel_regcache *cache = NULL;
+    assert_ok(keel_regcache_create(&opts, &cache));
+    return cache;
 }
 
 const char *test_image_path(keel_device *device, const char *name)

@@ -120,9 +120,14 @@ int run_case_alone(const char *name, const char *const *environment)
     own_path(program);
     const char *argv[] = {program, "--alone", name, NULL};
     pid_t child;
-    int status;
     assert_int_equal(posix_spawn(&child, program, NULL, NULL, (char **)argv, (char **)variables),
                      0);
+    return wait_for_child(child);
+}
+
+int wait_for_child(pid_t child)
+{
+    int status;
     assert_int_equal(waitpid(child, &status, 0), child);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }

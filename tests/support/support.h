@@ -29,6 +29,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/types.h>
 
 #define KIB             ((size_t)1 << 10)
 #define MIB             ((size_t)1 << 20)
@@ -135,8 +136,10 @@ keel_region_info require_kind(keel_mem_kind kind);
 /* These all belong to test_device(). */
 keel_stream *test_stream(void); /* the default stream */
 keel_stream *test_new_stream(void);
+keel_stream *test_stream_with(uint32_t depth, uint32_t flags);
 keel_event *test_new_event(void);
 void *test_alloc(keel_mem_kind kind, size_t size);
+uint32_t *test_zeroed_words(size_t count);  /* of KEEL_MEM_HOST */
 keel_kernel *test_kernel(const char *name); /* of tests/kernels/conformance.cl */
 
 /* Loads what keel_add_kernels built as `name`, in the form for this GPU. Skips if there is none. */
@@ -145,6 +148,9 @@ keel_kernel *test_kernel_of(keel_module *module, const char *name);
 
 /* The path of that form, valid until the next call. */
 const char *test_image_path(keel_device *device, const char *name);
+
+/* A cache whose registrar accepts everything. The case destroys it. */
+keel_regcache *test_new_cache(void);
 
 void test_sync(keel_stream *stream);
 
@@ -206,6 +212,7 @@ void *read_file(const char *path, size_t *size);
 /* Runs a case of this program in a fresh process, with changes to the environment as for
  * TEST_ALONE_WITH. Gives the exit status, or 128 and the signal. */
 int run_case_alone(const char *name, const char *const *environment);
+int wait_for_child(pid_t child); /* likewise */
 
 uint64_t now_ns(void);
 
