@@ -7,13 +7,10 @@
 #define FIRST_CAPACITY 2048
 #define MAX_CAPACITY   (UINT32_MAX / sizeof(struct block))
 
-/* A collision costs a mispredicted branch, so a table is sparse while that costs little memory. */
-#define SPARSE_BUCKETS 16384
-
 static uint64_t buckets_for(uint64_t capacity)
 {
     uint64_t count = 1;
-    while (count < MAX(capacity, MIN(4 * capacity, SPARSE_BUCKETS)))
+    while (count < capacity)
         count *= 2;
     return count;
 }

@@ -122,7 +122,8 @@ INLINE void bins_unlink(struct heap *heap, struct bins *bins, uint64_t bin, bloc
     block_at(heap, next)->previous = previous;
     uint64_t filled = bins->filled[bin / 64] ^ (uint64_t) !(previous | next) << bin % 64;
     bins->filled[bin / 64] = filled;
-    bins->summary ^= (uint64_t)!filled << bin / 64;
+    if (unlikely(!filled))
+        bins->summary ^= UINT64_C(1) << bin / 64;
 }
 
 INLINE void bins_remove(struct heap *heap, struct bins *bins, block_id id)
