@@ -65,7 +65,7 @@ TEST(so_is_the_whole_depth_of_a_default_stream)
     check_costs(&rig, launch, 1, 4096);
 }
 
-/* A step in flight may need a marker of its own, so have more in flight than any burst will. */
+/* A step in flight may need a marker or a copy of its own, so have more than any burst will. */
 static void warm_up_held(struct rig *rig, bool (*step)(struct rig *rig))
 {
     struct hold *hold = hold_stream(rig->stream);
@@ -103,6 +103,7 @@ TEST(editing_and_submitting_a_batch_are_free)
         assert_ok(keel_batch_launch(rig.batch, rig.kernel, SHAPE(1, 1),
                                     ARGS(&rig.words, &rig.words, &count, &addend), NULL));
     assert_ok(keel_batch_seal(rig.batch));
+    warm_up_held(&rig, edit_and_submit);
     check_costs(&rig, edit_and_submit, 16, 2 * DEPTH);
 }
 
