@@ -115,7 +115,13 @@ LOAD_AND_STORE(u64, ulong)
 
 #define fence_system() __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "")
 #define short_sleep()  __builtin_amdgcn_s_sleep(2)
-#define trap()         __builtin_trap()
+
+#ifdef __GFX11__
+/* clang 22 crashes on a trap inside a loop for these GPUs, so the kernel faults instead. */
+#define trap() (*(volatile __global uint *)8 = 0, __builtin_amdgcn_endpgm())
+#else
+#define trap() __builtin_trap()
+#endif
 
 #elif defined(__NVPTX__)
 
