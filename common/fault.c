@@ -32,10 +32,16 @@ void gpu_set_fault_message(const struct gpu *gpu)
               gpu->ops->name, gpu->ordinal, gpu->fault);
 }
 
+/* Tickets would not do: destroying a stream completes them, whether or not its markers passed. */
+static bool never_passes(struct marker *marker)
+{
+    return load_acquire(&marker->gpu->lost) && marker->gpu->ops->marker_query(marker) != KEEL_OK;
+}
+
 static void look_for_dead_waits(struct gpu *gpu, struct marker *const *held, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
-        if (load_acquire(&held[i]->gpu->lost) && marker_poll(held[i]) != KEEL_OK)
+        if (never_passes(held[i]))
             gpu_report_fault(gpu, held[i]->gpu->fault_native,
                              "a stream waits for an event of device %u, which was lost first",
                              held[i]->gpu->ordinal);

@@ -213,6 +213,9 @@ static keel_status assemble(keel_device *device, const struct stream_queue *want
     stream->exposed = wanted->adopted;
     stream->track = ++tracks;
     stream->next_check = 0;
+    /* A stream that was lost may have gone before what it waited for. */
+    for (size_t i = 0; i < COUNT_OF(stream->awaited); i++)
+        store_relaxed(&stream->awaited[i], 0);
     line_count(stream, 0, false);
     status = fill_reserve(stream);
     lock_release(&stream->lock);

@@ -19,19 +19,25 @@ bool ticket_poll(uint64_t ticket)
     return ticket_passed(ticket);
 }
 
+/* The marker by which `stream` can wait for the ticket. The lock of the ticket's stream is held. */
+static keel_status find_for(const keel_stream *stream, uint64_t ticket, struct marker **marker)
+{
+    keel_stream *source = ticket_stream(ticket);
+    if (source->ops != stream->ops)
+        return fail_argument("a %s stream cannot wait for a %s stream", stream->ops->name,
+                             source->ops->name);
+    TRY(gpu_check(source->gpu));
+    return line_find(source, ticket, marker);
+}
+
 keel_status ticket_wait(uint64_t ticket, keel_stream *stream)
 {
     if (ticket_passed(ticket))
         return KEEL_OK;
     keel_stream *source = ticket_stream(ticket);
     struct marker *marker = NULL;
-    keel_status status = KEEL_OK;
     lock_acquire(&source->lock);
-    if (source->ops == stream->ops)
-        status = line_find(source, ticket, &marker);
-    else if (!ticket_passed(ticket))
-        status = fail_argument("a %s stream cannot wait for a %s stream", stream->ops->name,
-                               source->ops->name);
+    keel_status status = ticket_passed(ticket) ? KEEL_OK : find_for(stream, ticket, &marker);
     lock_release(&source->lock);
     if (!marker)
         return status;

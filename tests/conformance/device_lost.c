@@ -267,3 +267,41 @@ TEST_ALONE(a_stream_that_waits_for_a_lost_gpu_does_not_hang)
     assert_lost(keel_stream_sync(dependent, PATIENCE));
     test_close(second);
 }
+
+TEST_ALONE(a_wait_for_a_lost_gpu_ends_also_after_that_one_is_closed)
+{
+    require_caps(KEEL_CAP_RAW_QUEUE);
+    keel_stream *stream = test_stream(), *dependent;
+    keel_event *event = test_new_event();
+    keel_device *second = test_second_gpu();
+    assert_ok(keel_stream_default(second, &dependent));
+    test_kernel("crash");
+    struct hold *hold = hold_stream(stream);
+    crash(stream);
+    assert_ok(keel_stream_record(stream, event));
+    assert_ok(keel_stream_wait(dependent, event));
+    hold_release(hold);
+    test_close(test_device());
+    assert_lost(keel_stream_sync(dependent, PROMPTLY));
+    test_close(second);
+}
+
+TEST_ALONE(a_sound_gpu_does_not_borrow_a_block_from_a_lost_one)
+{
+    keel_stream *stream = test_stream(), *sound;
+    keel_device *second = test_second_gpu();
+    assert_ok(keel_stream_default(second, &sound));
+    keel_pool_opts opts = {.struct_size = sizeof opts, .max_size = 2 * MIB};
+    keel_pool *pool;
+    void *block;
+    assert_ok(keel_pool_create(second, &opts, &pool));
+    assert_ok(keel_pool_alloc(pool, 2 * MIB, &block));
+    crash(stream);
+    assert_ok(keel_pool_free_async(pool, block, stream));
+    assert_lost(keel_stream_sync(stream, PATIENCE));
+    assert_lost(keel_pool_alloc_async(pool, 2 * MIB, sound, &block));
+    assert_message("device 0 is lost");
+
+    if (test_has_caps(KEEL_CAP_RAW_QUEUE)) /* elsewhere the driver may give up on both */
+        test_sync(sound);
+}
