@@ -124,6 +124,18 @@ static keel_status sync_streams(keel_device *device, uint64_t timeout_ns)
     return KEEL_OK;
 }
 
+/* One sync is not enough, since callbacks may queue more work. */
+static keel_status drain(keel_device *device)
+{
+    uint64_t before;
+    do {
+        before = stream_device_operations(device);
+        channel_close_device(device);
+        TRY(sync_streams(device, KEEL_FOREVER));
+    } while (stream_device_operations(device) != before);
+    return KEEL_OK;
+}
+
 keel_status keel_device_close(keel_device *device)
 {
     ENTER();
@@ -132,8 +144,7 @@ keel_status keel_device_close(keel_device *device)
     TRY(callback_check_device_wait(device));
     TRY(holds_check_device(device));
 
-    channel_close_device(device);
-    keel_status status = sync_streams(device, KEEL_FOREVER);
+    keel_status status = drain(device);
     if (status != KEEL_OK && status != KEEL_ERR_DEVICE_LOST)
         return status;
 

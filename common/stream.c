@@ -307,6 +307,35 @@ keel_status keel_stream_default(keel_device *device, keel_stream **out)
     return status;
 }
 
+static uint64_t operations_of(keel_stream *stream)
+{
+    lock_acquire(&stream->lock);
+    uint64_t operations = stream->operations;
+    lock_release(&stream->lock);
+    return operations;
+}
+
+uint64_t stream_device_operations(keel_device *device)
+{
+    uint64_t sum = 0;
+    lock_acquire(&device->lock);
+    list_for_each(node, &device->streams)
+        sum += operations_of(container_of(node, keel_stream, link));
+    lock_release(&device->lock);
+    return sum;
+}
+
+/* One sync is not enough, since callbacks may queue more work. */
+static keel_status drain(keel_stream *stream)
+{
+    uint64_t before;
+    do {
+        before = operations_of(stream);
+        TRY(stream_sync(stream, KEEL_FOREVER));
+    } while (operations_of(stream) != before);
+    return KEEL_OK;
+}
+
 keel_status keel_stream_destroy(keel_stream *stream)
 {
     ENTER();
@@ -317,7 +346,7 @@ keel_status keel_stream_destroy(keel_stream *stream)
         return fail_argument(
             "the default stream belongs to its device, and goes when that is closed");
     TRY(callback_check_wait(stream));
-    keel_status status = stream_sync(stream, KEEL_FOREVER);
+    keel_status status = drain(stream);
     if (status != KEEL_OK && !load_acquire(&stream->gpu->lost))
         return status;
     unlist(stream);

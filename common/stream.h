@@ -85,6 +85,9 @@ keel_status stream_sync(keel_stream *stream, uint64_t timeout_ns);
 /* keel_stream_query on all the device's streams. */
 keel_status stream_query_device(keel_device *device);
 
+/* A sum that changes whenever work is queued on one of the device's streams. */
+uint64_t stream_device_operations(keel_device *device);
+
 /* Retires whatever has finished on the device's streams. */
 void stream_reap_device(keel_device *device);
 
