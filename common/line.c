@@ -3,6 +3,7 @@
 #include "trace.h"
 
 #define CHECKPOINTS 4 /* in a full stream */
+#define MAX_REPEATS 8
 
 static void join(keel_stream *stream, struct marker *marker)
 {
@@ -134,8 +135,25 @@ keel_status line_cover(keel_stream *stream, uint64_t ticket)
             settle(stream);
             return KEEL_OK;
         }
+        stream->repeats = stream->repeated_at == stream->operations ? stream->repeats + 1 : 1;
+        stream->repeated_at = stream->operations;
     }
     return line_mark(stream);
+}
+
+bool line_is_crowded(const keel_stream *stream, uint64_t ticket)
+{
+    return ticket > stream->lined && stream->oldest && stream->repeats >= MAX_REPEATS &&
+           stream->repeated_at == stream->operations &&
+           stream->lined - stream->oldest->ticket >= MAX_REPEATS;
+}
+
+void line_cover_soon(keel_stream *stream, uint64_t ticket)
+{
+    if (line_is_crowded(stream, ticket))
+        store_relaxed(&stream->owes_marker, true);
+    else
+        line_cover(stream, ticket);
 }
 
 keel_status line_find(keel_stream *stream, uint64_t ticket, struct marker **out)

@@ -52,6 +52,13 @@ uint64_t line_end(const keel_stream *stream);
 /* Sees to it that the ticket has passed or has a marker in the line. */
 keel_status line_cover(keel_stream *stream, uint64_t ticket);
 
+/* Whether a marker for the ticket should wait until the oldest has passed. A caller that keeps
+ * polling a held stream would otherwise fill it, if each call needs a marker of its own. */
+bool line_is_crowded(const keel_stream *stream, uint64_t ticket);
+
+/* As line_cover, unless the line is crowded. A failure shows again at the next call. */
+void line_cover_soon(keel_stream *stream, uint64_t ticket);
+
 /* As line_cover, and gives a reference to that marker, or NULL if the ticket has passed. */
 keel_status line_find(keel_stream *stream, uint64_t ticket, struct marker **out);
 

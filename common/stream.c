@@ -417,8 +417,8 @@ keel_status stream_sync(keel_stream *stream, uint64_t timeout_ns)
     TRY(callback_check_wait(stream));
     lock_acquire(&stream->lock);
     uint64_t ticket = line_end(stream);
-    /* At once, or another thread's value wait could come before the marker. A failure recurs. */
-    line_cover(stream, ticket);
+    /* At once, or another thread's value wait could come before the marker. */
+    line_cover_soon(stream, ticket);
     lock_release(&stream->lock);
     struct waiter waiter = waiter_for(stream->gpu, stream->device->config.wait_mode, timeout_ns);
     return ticket_sync(ticket, &waiter);

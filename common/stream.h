@@ -48,6 +48,9 @@ struct keel_stream {
     /* The latest marker waited for of other streams, by index. A collision only loses a hint. */
     _Atomic uint64_t awaited[32];
 
+    /* Markers placed on request with no operation between them, and `operations` then. */
+    uint64_t repeats, repeated_at;
+
     uint32_t index;
     uint32_t track;       /* in traces */
     uint64_t trace_start; /* of the operation whose end marker retires next */

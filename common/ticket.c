@@ -12,7 +12,7 @@ bool ticket_poll(uint64_t ticket)
     lock_acquire(&stream->lock);
     if (!ticket_passed(ticket) && !load_relaxed(&stream->gpu->lost)) {
         /* A failure shows as "not yet", and again at the next call that can report it. */
-        line_cover(stream, ticket);
+        line_cover_soon(stream, ticket);
         line_reap(stream);
     }
     lock_release(&stream->lock);
@@ -52,10 +52,11 @@ keel_status ticket_wait(uint64_t ticket, keel_stream *stream)
 keel_status ticket_sync(uint64_t ticket, struct waiter *waiter)
 {
     keel_stream *stream = ticket_stream(ticket);
-    struct marker *marker;
+    struct marker *marker = NULL;
     keel_status status;
     lock_acquire(&stream->lock);
-    while ((status = line_find(stream, ticket, &marker)) == KEEL_NOT_READY)
+    while (line_is_crowded(stream, ticket) ||
+           (status = line_find(stream, ticket, &marker)) == KEEL_NOT_READY)
         if ((status = line_wait_for_room(stream, waiter)) != KEEL_OK)
             break;
     if (marker) {

@@ -194,6 +194,27 @@ TEST(a_full_no_wait_stream_refuses_and_loses_nothing)
     assert_int_equal(*word, mixed(accepted + 1));
 }
 
+/* Keel cannot see what is put on a native queue, so each of these calls wants a new marker. */
+TEST(polling_does_not_fill_a_stream_whose_native_queue_is_known)
+{
+    uint32_t *word = test_zeroed_words(1), value = 1;
+    keel_kernel *mix = test_kernel("mix");
+    keel_stream *stream = test_stream_with(16, KEEL_STREAM_NO_WAIT);
+    assert_non_null(keel_stream_native(stream));
+    struct hold *hold = hold_stream(stream);
+    for (int i = 0; i < 1200; i++) {
+        keel_batch *batch;
+        assert_not_ready(keel_stream_sync(stream, 1));
+        assert_not_ready(keel_device_sync(test_device(), 1));
+        assert_ok(keel_batch_create(test_device(), 0, &batch));
+        assert_ok(keel_batch_destroy(batch));
+    }
+    assert_ok(LAUNCH(stream, mix, 1, 1, &word, &value));
+    hold_release(hold);
+    test_sync(stream);
+    assert_int_equal(*word, 1);
+}
+
 struct producer {
     keel_stream *stream;
     keel_kernel *kernel;
@@ -457,6 +478,56 @@ TEST(a_callback_may_call_keel)
     test_sync(nested.own);
     test_sync(nested.own);
     assert_int_equal(*nested.word, mixed(3));
+}
+
+/* Each link is a callback that queues a kernel and the next link, on the other of two streams. */
+struct chain {
+    keel_stream *streams[2];
+    keel_kernel *mix;
+    uint32_t *word;
+    uint32_t links;
+};
+
+enum {
+    CHAIN_LINKS = 20
+};
+
+static void extend_chain(void *ctx, keel_status status)
+{
+    struct chain *chain = ctx;
+    uint32_t link = chain->links++;
+    keel_stream *stream = chain->streams[link % 2];
+    assert_ok(status);
+    assert_int_equal(*chain->word, mixed(link));
+    sleep_ns(MILLISECOND); /* so that whoever waits for the stream has begun to */
+    assert_ok(LAUNCH(stream, chain->mix, 1, 1, &chain->word, &link));
+    if (chain->links < CHAIN_LINKS)
+        assert_ok(keel_stream_call(stream, extend_chain, chain));
+}
+
+TEST(destroying_a_stream_waits_for_what_its_callbacks_queue)
+{
+    static struct chain chain;
+    keel_stream *stream = test_new_stream();
+    chain = (struct chain){{stream, stream}, test_kernel("mix"), test_zeroed_words(1), 0};
+    assert_ok(keel_stream_call(stream, extend_chain, &chain));
+    assert_ok(keel_stream_destroy(stream));
+    assert_int_equal(*chain.word, mixed(CHAIN_LINKS));
+}
+
+TEST(closing_a_device_waits_for_what_its_callbacks_queue)
+{
+    static struct chain chain;
+    keel_config config = test_config();
+    uint32_t *word = test_zeroed_words(1);
+    keel_device *device = test_open(&config);
+    chain = (struct chain){.word = word};
+    chain.mix = test_kernel_of(test_load_module(device, "conformance"), "mix");
+    for (int i = 0; i < 2; i++)
+        assert_ok(keel_stream_create(device, NULL, &chain.streams[i]));
+    assert_ok(keel_stream_call(chain.streams[1], extend_chain, &chain));
+    test_close(device);
+    assert_int_equal(*word, mixed(CHAIN_LINKS));
 }
 
 /* ---- Idleness ---- */
