@@ -347,6 +347,9 @@ struct backend {
     /* Asked when all of Keel's own work has retired: whether the user may have put work on the
      * native queue that no retired marker covers. */
     bool (*queue_has_foreign_work)(struct queue *queue);
+    /* Optional, and asked when no marker awaits retirement. Whether everything on the queue has
+     * finished, as a marker would tell; what it used is then free again. */
+    bool (*queue_is_idle)(struct queue *queue);
 
     /* -- Markers. Several threads may query, sleep on and time one marker at once. -- */
 
@@ -386,7 +389,8 @@ extern const struct backend *const backends[];
 
 /* Closing a device releases its children in this order. Streams go between the first two. */
 enum child_rank {
-    CHILD_QUEUE, /* whatever can still be running */
+    CHILD_QUEUE,        /* whatever can still be running */
+    CHILD_SOURCED_POOL, /* its source may give chunks back to anything that follows */
     CHILD_CHANNEL,
     CHILD_USER, /* events, signals, batches */
     CHILD_MODULE,

@@ -124,6 +124,16 @@ static void settle(keel_stream *stream)
     ticket_note_passed(stream->lined);
 }
 
+bool line_settle_if_idle(keel_stream *stream)
+{
+    if (stream->oldest || stream->operations == stream->marked || !stream->ops->queue_is_idle ||
+        !stream->ops->queue_is_idle(stream->queue))
+        return false;
+    stream->marked = stream->retired = stream->operations;
+    settle(stream);
+    return true;
+}
+
 keel_status line_cover(keel_stream *stream, uint64_t ticket)
 {
     if (ticket <= stream->lined || ticket_passed(ticket))

@@ -49,6 +49,10 @@ keel_status line_reap(keel_stream *stream);
 /* A ticket for all the work so far: an existing marker's, where one covers it. */
 uint64_t line_end(const keel_stream *stream);
 
+/* Retires the work that no marker covers, if the driver can tell that it has finished. A marker
+ * placed now would take a moment to pass, even on an idle queue. */
+bool line_settle_if_idle(keel_stream *stream);
+
 /* Sees to it that the ticket has passed or has a marker in the line. */
 keel_status line_cover(keel_stream *stream, uint64_t ticket);
 

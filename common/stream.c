@@ -393,6 +393,8 @@ void *keel_stream_native(keel_stream *stream)
 static keel_status query_locked(keel_stream *stream)
 {
     TRY(line_reap(stream));
+    if (line_settle_if_idle(stream))
+        return KEEL_OK;
     /* Polling must not pile up markers behind one that is still to pass. */
     if (stream->oldest && stream->operations == stream->marked)
         return KEEL_NOT_READY;
