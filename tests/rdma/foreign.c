@@ -169,8 +169,8 @@ TEST(it_reaches_another_process)
 #define PIECES 4 /* reserved; the last is never mapped */
 
 /* The two drivers' calls for mapped pages differ in their names, and in two descriptions. */
-#define MAPPING_CALL(cuda, rocr, parameters)                                                       \
-    ((int(*) parameters)driver_call(on_cuda() ? "cuMem" cuda : "hsa_amd_vmem_" rocr))
+#define MAPPING_CALL(cuda, rocr, ...)                                                              \
+    ((int (*)(__VA_ARGS__))driver_call(on_cuda() ? "cuMem" cuda : "hsa_amd_vmem_" rocr))
 
 static uint64_t create_piece(void)
 {
@@ -199,24 +199,23 @@ static void map_piece(uint8_t *base, size_t index)
     uint64_t rocr_access[] = {3, keel_device_native(test_device())};
     uint8_t *at = base + index * PIECE;
     piece_handles[index] = create_piece();
-    assert_false(MAPPING_CALL("Map", "map", (void *, size_t, size_t, uint64_t, uint64_t))(
-        at, PIECE, 0, piece_handles[index], 0));
-    assert_false(MAPPING_CALL("SetAccess", "set_access", (void *, size_t, void *, size_t))(
-        at, PIECE, on_cuda() ? (void *)cuda_access : rocr_access, 1));
+    assert_false(MAPPING_CALL("Map", "map", void *, size_t, size_t, uint64_t,
+                              uint64_t)(at, PIECE, 0, piece_handles[index], 0));
+    assert_false(MAPPING_CALL("SetAccess", "set_access", void *, size_t, void *,
+                              size_t)(at, PIECE, on_cuda() ? (void *)cuda_access : rocr_access, 1));
 }
 
 static void unmap_piece(uint8_t *base, size_t index)
 {
-    assert_false(MAPPING_CALL("Unmap", "unmap", (void *, size_t))(base + index * PIECE, PIECE));
-    assert_false(MAPPING_CALL("Release", "handle_release", (uint64_t))(piece_handles[index]));
+    assert_false(MAPPING_CALL("Unmap", "unmap", void *, size_t)(base + index * PIECE, PIECE));
+    assert_false(MAPPING_CALL("Release", "handle_release", uint64_t)(piece_handles[index]));
 }
 
 static void unmap_pieces(void *base)
 {
     for (size_t i = 0; i < PIECES - 1; i++)
         unmap_piece(base, i);
-    assert_false(
-        MAPPING_CALL("AddressFree", "address_free", (void *, size_t))(base, PIECES * PIECE));
+    assert_false(MAPPING_CALL("AddressFree", "address_free", void *, size_t)(base, PIECES * PIECE));
     if (on_cuda())
         make_current(0);
 }
@@ -228,9 +227,9 @@ static uint8_t *map_pieces(void)
     if (on_cuda())
         make_current(keel_device_native(test_device()));
     void *base;
-    assert_false(MAPPING_CALL("AddressReserve", "address_reserve_align",
-                              (void **, size_t, uint64_t, uint64_t, uint64_t))(
-        &base, PIECES * PIECE, on_cuda() ? PIECE : 0, on_cuda() ? 0 : PIECE, 0));
+    assert_false(MAPPING_CALL("AddressReserve", "address_reserve_align", void **, size_t, uint64_t,
+                              uint64_t, uint64_t)(&base, PIECES * PIECE, on_cuda() ? PIECE : 0,
+                                                  on_cuda() ? 0 : PIECE, 0));
     for (size_t i = 0; i < PIECES - 1; i++)
         map_piece(base, i);
     test_defer(unmap_pieces, base);
