@@ -47,7 +47,7 @@ keel_status chunk_adopt(keel_pool *pool, const struct chunk *chunk, block_id *bl
     *block = heap_add_ring(&pool->heap, chunk->base, start, size);
     own->edge = block_at(&pool->heap, *block)->left;
     if (!own->span)
-        source_chunk_add(&own->listing, pool, (void *)(uintptr_t)own->base, own->size,
+        source_chunk_add(&own->listing, pool, pool->device, (void *)(uintptr_t)own->base, own->size,
                          pool->flags & KEEL_POOL_SHAREABLE);
     pool->smallest_chunk = MIN(pool->smallest_chunk, size);
     return KEEL_OK; /* NOLINT(clang-analyzer-unix.Malloc): the tree holds `own` */

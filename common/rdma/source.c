@@ -5,12 +5,13 @@
 
 static struct range *chunks;
 
-void source_chunk_add(struct source_chunk *chunk, keel_pool *pool, void *base, size_t size,
-                      bool shareable)
+void source_chunk_add(struct source_chunk *chunk, keel_pool *pool, keel_device *device, void *base,
+                      size_t size, bool shareable)
 {
     *chunk = (struct source_chunk){
         .range = {.start = (uintptr_t)base, .end = (uintptr_t)base + size},
         .pool = pool,
+        .device = device,
         .shareable = shareable,
     };
     holds_lock();

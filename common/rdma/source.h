@@ -13,12 +13,13 @@
 struct source_chunk {
     struct range range;
     keel_pool *pool;
+    keel_device *device; /* the pool's, or NULL */
     bool shareable;
 };
 
 /* From add to remove, the pool calls holds_evict before it gives the chunk back. */
-void source_chunk_add(struct source_chunk *chunk, keel_pool *pool, void *base, size_t size,
-                      bool shareable);
+void source_chunk_add(struct source_chunk *chunk, keel_pool *pool, keel_device *device, void *base,
+                      size_t size, bool shareable);
 void source_chunk_remove(struct source_chunk *chunk);
 
 /* Copies out the smallest chunk around `ptr`: one pool may be another's source. */

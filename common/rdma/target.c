@@ -171,6 +171,7 @@ static bool resolve_source(struct target *target)
         !range_within(ptr, target_size(target), base, size))
         return false;
     target->kind = TARGET_MANAGED;
+    target->owner = chunk.device;
     base = (void *)chunk.range.start;
     size = chunk.range.end - chunk.range.start;
     if (chunk.shareable)

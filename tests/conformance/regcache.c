@@ -202,3 +202,31 @@ TEST(no_descriptor_leaks_when_every_seventh_registration_fails)
     }
     assert_int_equal(open_descriptors(), before);
 }
+
+static keel_status acquire_pages(void *ctx, size_t size, size_t alignment, void **base)
+{
+    (void)ctx, (void)alignment;
+    *base = host_pages(size);
+    return KEEL_OK;
+}
+
+static void keep_pages(void *ctx, void *base, size_t size)
+{
+    (void)ctx, (void)base, (void)size;
+}
+
+TEST(a_registration_of_a_sources_chunk_keeps_the_pools_device_open)
+{
+    keel_device *device = test_device();
+    keel_source source = {sizeof(source), NULL, acquire_pages, keep_pages};
+    keel_pool_opts opts = {.struct_size = sizeof(opts), .growth_size = MIB, .source = &source};
+    keel_pool *pool;
+    assert_ok(keel_pool_create(device, &opts, &pool));
+    struct registrar *nic = new_registrar();
+    touch(nic, NULL, block_of(pool, MIB), KIB);
+    keel_reg *reg = must_get(nic, NULL, block_of(pool, MIB), KIB);
+    assert_status(keel_device_close(device), KEEL_ERR_BUSY);
+    must_put(nic, reg);
+    test_close(device);
+    assert_int_equal(nic->live, 0);
+}
