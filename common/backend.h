@@ -59,6 +59,7 @@ struct gpu {
     int fault_native;
     char fault[256];
     _Atomic uint32_t host_visible_spans;
+    _Atomic gpu_set peers; /* whose memory it has ever been given */
     struct lock open_lock;
     uint32_t opens;
     struct lock marker_lock;

@@ -209,7 +209,9 @@ keel_status keel_device_enable_peer(keel_device *device, keel_device *peer)
     if (device->gpu == peer->gpu)
         return KEEL_OK;
     TRY(device->ops->enable_peer(device->gpu, peer->gpu));
-    return span_share(peer, device->gpu);
+    TRY(span_share(peer, device->gpu));
+    device->gpu->peers |= gpu_bit(peer->gpu);
+    return KEEL_OK;
 }
 
 uint64_t keel_device_native(keel_device *device)

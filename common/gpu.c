@@ -139,3 +139,18 @@ void gpu_release(struct gpu *gpu)
     }
     lock_release(&gpu->open_lock);
 }
+
+void gpu_flush_reachable(struct gpu *gpu)
+{
+    if (load_relaxed(&gpu->host_visible_spans))
+        gpu->ops->host_flush(gpu);
+    for (gpu_set peers = load_relaxed(&gpu->peers); peers; peers &= peers - 1) {
+        struct gpu *peer = gpu_sibling(gpu, (uint32_t)__builtin_ctzll(peers));
+        if (!load_relaxed(&peer->host_visible_spans))
+            continue;
+        lock_acquire(&peer->open_lock); /* its last handle may be closing */
+        if (peer->opens)
+            peer->ops->host_flush(peer);
+        lock_release(&peer->open_lock);
+    }
+}

@@ -19,12 +19,14 @@ static inline gpu_set gpu_bit(const struct gpu *gpu)
 keel_status gpu_retain(struct gpu *gpu);
 void gpu_release(struct gpu *gpu);
 
-/* What streams owe CPU stores to HOST_VISIBLE memory. The flush crosses the bus, so it is made
- * only while such memory exists. */
+void gpu_flush_reachable(struct gpu *gpu);
+
+/* What streams owe CPU stores to HOST_VISIBLE memory, the GPU's own or a peer's. The flush crosses
+ * the bus, so it is made only while such memory exists. */
 static inline void gpu_flush_host_visible(struct gpu *gpu)
 {
-    if (unlikely(load_relaxed(&gpu->host_visible_spans)))
-        gpu->ops->host_flush(gpu);
+    if (unlikely(load_relaxed(&gpu->host_visible_spans) | load_relaxed(&gpu->peers)))
+        gpu_flush_reachable(gpu);
 }
 
 #endif

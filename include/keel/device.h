@@ -72,7 +72,8 @@ KEEL_API keel_status keel_device_describe(keel_backend backend, uint32_t device_
 KEEL_API keel_status keel_device_open(const keel_config *config, keel_device **out);
 
 /* Closes the handle's channels and waits for its streams, then releases everything made from
- * it. KEEL_ERR_BUSY while a registration of its memory is in use. Changes driver memory. */
+ * it. KEEL_ERR_BUSY while its memory is under a registration in use, or under a pin or export that
+ * was not made through this handle. Changes driver memory. */
 KEEL_API keel_status keel_device_close(keel_device *device);
 
 KEEL_API keel_status keel_device_get_info(keel_device *device, keel_device_info *info);

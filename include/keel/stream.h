@@ -56,7 +56,8 @@ KEEL_API keel_status keel_stream_create(keel_device *device, const keel_stream_o
  * KEEL_ERR_UNSUPPORTED on HSA. */
 KEEL_API keel_status keel_stream_adopt(keel_device *device, void *native, keel_stream **out);
 
-/* Waits for its own work only. Events recorded on it stay valid. */
+/* Waits for its own work only, and for what its callbacks add to that. Events recorded on it stay
+ * valid. */
 KEEL_API keel_status keel_stream_destroy(keel_stream *stream);
 
 /* A stream that the device owns. It is made, and counts towards max_streams, from its first use.
