@@ -108,6 +108,14 @@ bool cuda_queue_has_foreign_work(struct queue *queue)
     return BESIDE_CAPTURE(cuda_queue(queue)->gpu, query(queue->native)) != DRV_SUCCESS;
 }
 
+bool cuda_queue_is_idle(struct queue *queue)
+{
+    if (cuda_queue_has_foreign_work(queue))
+        return false;
+    cuda_queue(queue)->retired = cuda_queue(queue)->commands;
+    return true;
+}
+
 static drv_result query_all(struct cuda_gpu *gpu)
 {
     list_for_each(node, &gpu->queues)

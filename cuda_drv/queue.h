@@ -73,6 +73,7 @@ keel_status cuda_queue_mark(struct queue *queue, struct marker *marker);
 keel_status cuda_queue_wait(struct queue *queue, struct marker *marker);
 void cuda_queue_retire(struct queue *queue, struct marker *marker);
 bool cuda_queue_has_foreign_work(struct queue *queue);
+bool cuda_queue_is_idle(struct queue *queue);
 
 keel_status cuda_replay_create(struct gpu *gpu, const struct step *steps, uint32_t count,
                                struct replay **out);

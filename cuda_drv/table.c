@@ -60,6 +60,7 @@ const struct backend cuda_backend = {
     .queue_wait = cuda_queue_wait,
     .queue_retire = cuda_queue_retire,
     .queue_has_foreign_work = cuda_queue_has_foreign_work,
+    .queue_is_idle = cuda_queue_is_idle,
 
     .marker_create = cuda_marker_create,
     .marker_destroy = cuda_marker_destroy,

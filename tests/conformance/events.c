@@ -275,3 +275,20 @@ TEST(elapsed_time_needs_two_recorded_timing_events)
     assert_ok(keel_event_elapsed(timed, timed, &ns));
     assert_int_equal(ns, 0);
 }
+
+TEST(a_stream_is_complete_once_its_last_event_is)
+{
+    keel_stream *first = test_stream(), *second = test_new_stream();
+    keel_event *event = test_new_event();
+    void *block = test_alloc(KEEL_MEM_COARSE, KIB);
+    for (int round = 0; round < 20; round++) {
+        assert_ok(keel_stream_fill(first, block, KIB, "x", 1));
+        assert_ok(keel_stream_record(first, event));
+        assert_ok(keel_stream_wait(second, event));
+        assert_ok(keel_stream_record(second, event));
+        assert_ok(keel_event_sync(event, PATIENCE));
+        assert_ok(keel_stream_query(second));
+        assert_ok(keel_stream_query(first));
+        assert_ok(keel_device_sync(test_device(), 0));
+    }
+}
