@@ -81,6 +81,8 @@ static void run(keel_stream *stream, struct call *call)
     if (call->marker)
         marker_release(call->marker);
     free(call);
+    if (!--stream->device->pending_calls)
+        futex_wake(&stream->device->pending_calls, 1);
 }
 
 /* NULL when it is time to stop. */
@@ -167,6 +169,7 @@ static keel_status issue_call(keel_stream *stream, void *operation)
     line_note_stall(stream);
     line_count(stream, 1, false);
     *owned = NULL;
+    stream->device->pending_calls++;
     post(stream->callbacks, call);
     /* Only now: this can block until the callback has run. */
     if (stream->ops->queue_start)
@@ -211,6 +214,12 @@ keel_status callback_copy(keel_stream *stream, void *dst, const void *src, size_
     *call = (struct call){
         .fn = run_copy, .ctx = &call->copy, .copy = {.dst = dst, .src = src, .size = size}};
     return submit_call(stream, call, "copy");
+}
+
+void callback_drain_device(keel_device *device)
+{
+    for (uint32_t pending; (pending = device->pending_calls);)
+        futex_wait(&device->pending_calls, pending);
 }
 
 void callback_stop(keel_stream *stream)

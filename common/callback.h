@@ -14,6 +14,9 @@ bool callback_is_running(const keel_stream *stream);
 keel_status callback_check_wait(const keel_stream *stream);
 keel_status callback_check_device_wait(const keel_device *device);
 
+/* Waits for the device's callbacks to return. After a fault, no sync shows that. */
+void callback_drain_device(keel_device *device);
+
 /* Runs the callbacks that are left and ends the thread. The stream is idle, or the GPU lost. */
 void callback_stop(keel_stream *stream);
 

@@ -147,6 +147,7 @@ keel_status keel_device_close(keel_device *device)
     keel_status status = drain(device);
     if (status != KEEL_OK && status != KEEL_ERR_DEVICE_LOST)
         return status;
+    callback_drain_device(device);
 
     trace_close_device(device);
     release_children(device, CHILD_QUEUE);

@@ -22,6 +22,7 @@ struct keel_device {
     _Atomic(keel_stream *) default_stream;
     struct lock default_stream_lock;
     _Atomic uint64_t reserved_bytes; /* of device memory */
+    _Atomic uint32_t pending_calls;  /* callbacks that are queued or running */
 
     /* Held while driver memory is created, mapped or granted, so that a new peer misses none. */
     struct lock access_lock;

@@ -305,3 +305,21 @@ TEST_ALONE(a_sound_gpu_does_not_borrow_a_block_from_a_lost_one)
     if (test_has_caps(KEEL_CAP_RAW_QUEUE)) /* elsewhere the driver may give up on both */
         test_sync(sound);
 }
+
+static void destroy_stream_slowly(void *stream, keel_status status)
+{
+    assert_lost(status);
+    sleep_ns(50 * MILLISECOND); /* so that the device has begun to close */
+    assert_ok(keel_stream_destroy(stream));
+}
+
+TEST_ALONE(closing_a_lost_device_releases_nothing_before_its_callbacks_end)
+{
+    keel_stream *older = test_new_stream(), *stream = test_new_stream();
+    test_kernel("crash");
+    struct hold *hold = hold_stream(stream);
+    crash(stream);
+    assert_ok(keel_stream_call(stream, destroy_stream_slowly, older));
+    hold_release(hold);
+    test_close(test_device());
+}
