@@ -256,6 +256,8 @@ TEST(an_rdma_flush_writes_the_register)
 /* A message is flushed before its number is stored, and every store before the call returns. */
 TEST_ALONE_WITH(a_device_inbox_is_flushed_around_each_publication, WITH_INBOX)
 {
+    if (SANITIZED)
+        skip_because("ThreadSanitizer hangs on a fault inside a store with release order");
     uint32_t message = 0, size = sizeof message, *count = test_alloc(KEEL_MEM_HOST, sizeof *count);
     keel_kernel *echo = test_kernel("echo");
     keel_stream *stream = test_stream();
