@@ -174,7 +174,8 @@ static void release_child(struct child *child)
 void pool_attach(keel_pool *pool)
 {
     if (pool->device)
-        device_attach(pool->device, &pool->child, CHILD_MEMORY, release_child);
+        device_attach(pool->device, &pool->child, pool->region ? CHILD_MEMORY : CHILD_SOURCED_POOL,
+                      release_child);
 }
 
 keel_status keel_pool_create(keel_device *device, const keel_pool_opts *opts, keel_pool **out)

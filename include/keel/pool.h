@@ -84,7 +84,8 @@ KEEL_API keel_status keel_pool_free(keel_pool *pool, void *ptr);
  * Neither call waits for a stream, and the free makes no driver call. The allocation changes driver
  * memory if the pool must grow. If it cannot, it takes a block whose free is pending on another
  * stream and makes `stream` wait for that on the GPU: KEEL_NOT_READY if there is no room to queue
- * the wait. */
+ * the wait. An earlier owner's work may still use such a block, so free it in order behind the
+ * allocation, or once `stream` has got that far. */
 KEEL_API keel_status keel_pool_alloc_async(keel_pool *pool, size_t size, keel_stream *stream,
                                            void **out);
 KEEL_API keel_status keel_pool_free_async(keel_pool *pool, void *ptr, keel_stream *stream);

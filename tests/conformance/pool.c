@@ -208,3 +208,39 @@ TEST_ALONE(an_exit_handler_may_free)
     assert_ok(keel_device_open(&config, &exit_device));
     assert_ok(keel_alloc(exit_device, KEEL_MEM_COARSE, KIB, &exit_block));
 }
+
+/* A source that draws on the device's default pool, which is thus made after its customer. */
+struct supplier {
+    keel_device *device;
+    int chunks;
+};
+
+static keel_status draw(void *ctx, size_t size, size_t alignment, void **base)
+{
+    (void)alignment;
+    struct supplier *supplier = ctx;
+    supplier->chunks++;
+    return keel_alloc(supplier->device, KEEL_MEM_COARSE, size, base);
+}
+
+static void hand_back(void *ctx, void *base, size_t size)
+{
+    (void)size;
+    struct supplier *supplier = ctx;
+    assert_ok(keel_free(supplier->device, base));
+    supplier->chunks--;
+}
+
+TEST(closing_gives_a_source_its_chunks_while_the_devices_memory_is_there)
+{
+    static struct supplier supplier;
+    supplier = (struct supplier){.device = test_device()};
+    keel_source source = {sizeof(source), &supplier, draw, hand_back};
+    keel_pool_opts opts = {.struct_size = sizeof(opts), .growth_size = MIB, .source = &source};
+    keel_pool *pool;
+    assert_ok(keel_pool_create(supplier.device, &opts, &pool));
+    take(pool, KIB);
+    assert_int_equal(supplier.chunks, 1);
+    test_close(supplier.device);
+    assert_int_equal(supplier.chunks, 0);
+}
