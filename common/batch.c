@@ -21,6 +21,7 @@ struct keel_batch {
     struct replay *replay; /* NULL if empty, or if the steps are queued one by one */
     struct step *steps;
     uint32_t count, capacity;
+    uint32_t drafts; /* steps that have one */
     struct child child;
     struct deferred deferred;
 };
@@ -241,6 +242,23 @@ static keel_status check_arg(const struct step *step, uint32_t number, uint32_t 
     return KEEL_OK;
 }
 
+static keel_status edit_copy(keel_batch *batch, uint32_t number, uint32_t index, const void *value)
+{
+    struct step *step = &batch->steps[number];
+    struct copy copy = step->draft.size ? step->draft : step->copy, saved;
+    memcpy((void *[]){&copy.dst, &copy.src, &copy.size}[index], value, sizeof(void *));
+    TRY(pointer_resolve_copy(batch->device, copy.dst, copy.src, copy.size, &copy, NULL));
+    bool overlaps = copy_overlaps(&copy);
+    if (!overlaps)
+        TRY(edit(batch, number, &step->copy, &copy, sizeof(copy), &saved));
+
+    lock_acquire(&batch->lock);
+    batch->drafts += overlaps - (step->draft.size != 0);
+    step->draft = overlaps ? copy : (struct copy){.size = 0};
+    lock_release(&batch->lock);
+    return KEEL_OK;
+}
+
 keel_status keel_batch_set_arg(keel_batch *batch, uint32_t step, uint32_t index, const void *value,
                                size_t size)
 {
@@ -255,15 +273,11 @@ keel_status keel_batch_set_arg(keel_batch *batch, uint32_t step, uint32_t index,
         char *spare = (char *)old.launch.packed + old.launch.kernel->args_size;
         return edit(batch, step, old.launch.args[index], value, size, spare);
     }
-    if (old.kind == STEP_COPY) {
-        memcpy((void *[]){&old.copy.dst, &old.copy.src, &old.copy.size}[index], value, size);
-        TRY(pointer_check_copy(batch->device, old.copy.dst, old.copy.src, old.copy.size,
-                               &changed.copy, NULL));
-    } else {
-        memcpy((void *[]){&old.fill.dst, &old.fill.size}[index], value, size);
-        TRY(pointer_check_fill(batch->device, old.fill.dst, old.fill.size, &old.fill.pattern,
-                               old.fill.pattern_size, &changed.fill));
-    }
+    if (old.kind == STEP_COPY)
+        return edit_copy(batch, step, index, value);
+    memcpy((void *[]){&old.fill.dst, &old.fill.size}[index], value, size);
+    TRY(pointer_check_fill(batch->device, old.fill.dst, old.fill.size, &old.fill.pattern,
+                           old.fill.pattern_size, &changed.fill));
     return replace_step(batch, step, &changed);
 }
 
@@ -332,12 +346,24 @@ static keel_status issue_replay(keel_stream *stream, struct submission *submissi
     }
 }
 
+static COLD keel_status refuse_draft(const keel_batch *batch)
+{
+    const struct step *step = batch->steps;
+    while (!step->draft.size)
+        step++;
+    return fail_argument("edits have left step %td copying %zu bytes from %p to %p, which overlaps "
+                         "itself: set its other arguments too",
+                         step - batch->steps, step->draft.size, step->draft.src, step->draft.dst);
+}
+
 static keel_status issue_batch(keel_stream *stream, void *operation)
 {
     struct submission *submission = operation;
     keel_batch *batch = submission->batch;
     lock_acquire(&batch->lock);
-    keel_status status = (batch->replay ? issue_replay : issue_steps)(stream, submission);
+    keel_status status = unlikely(batch->drafts) && !submission->next
+                             ? refuse_draft(batch)
+                             : (batch->replay ? issue_replay : issue_steps)(stream, submission);
     lock_release(&batch->lock);
     return status;
 }

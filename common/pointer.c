@@ -180,8 +180,8 @@ static keel_status resolve_reachable(keel_device *device, const void *ptr, size_
                 size, ptr);
 }
 
-keel_status pointer_check_copy(keel_device *device, void *dst, const void *src, size_t size,
-                               struct copy *copy, uint32_t *pageable)
+keel_status pointer_resolve_copy(keel_device *device, void *dst, const void *src, size_t size,
+                                 struct copy *copy, uint32_t *pageable)
 {
     struct operand to = {.address = dst}, from = {.address = (void *)src};
     if (size) {
@@ -190,14 +190,21 @@ keel_status pointer_check_copy(keel_device *device, void *dst, const void *src, 
                                  dst ? "source" : "destination", size);
         TRY((pageable ? resolve : resolve_reachable)(device, dst, size, &to));
         TRY((pageable ? resolve : resolve_reachable)(device, src, size, &from));
-        if (ranges_overlap(to.address, size, from.address, size))
-            return fail_argument("a copy of %zu bytes from %p to %p overlaps itself: go through a "
-                                 "second buffer",
-                                 size, src, dst);
     }
     *copy = (struct copy){to.address, from.address, size, to.owner, from.owner};
     if (pageable)
         *pageable = (to.pageable ? PAGEABLE_DST : 0) | (from.pageable ? PAGEABLE_SRC : 0);
+    return KEEL_OK;
+}
+
+keel_status pointer_check_copy(keel_device *device, void *dst, const void *src, size_t size,
+                               struct copy *copy, uint32_t *pageable)
+{
+    TRY(pointer_resolve_copy(device, dst, src, size, copy, pageable));
+    if (copy_overlaps(copy))
+        return fail_argument("a copy of %zu bytes from %p to %p overlaps itself: go through a "
+                             "second buffer",
+                             size, src, dst);
     return KEEL_OK;
 }
 

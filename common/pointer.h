@@ -35,6 +35,15 @@ keel_status pointer_check_fill(keel_device *device, void *dst, size_t size, cons
                                size_t pattern_size, struct fill *fill);
 keel_status pointer_check_word(keel_device *device, const uint64_t *word, uint64_t **device_word);
 
+/* pointer_check_copy, in its two parts. */
+keel_status pointer_resolve_copy(keel_device *device, void *dst, const void *src, size_t size,
+                                 struct copy *copy, uint32_t *pageable);
+
+static inline bool copy_overlaps(const struct copy *copy)
+{
+    return ranges_overlap(copy->dst, copy->size, copy->src, copy->size);
+}
+
 /* That pageable memory is mapped at all. Makes a system call. */
 keel_status pointer_check_mapped(const void *ptr, size_t size);
 

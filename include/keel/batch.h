@@ -30,8 +30,8 @@ KEEL_API keel_status keel_batch_fill(keel_batch *batch, void *dst, size_t size, 
 KEEL_API keel_status keel_batch_seal(keel_batch *batch);
 
 /* Edits affect later submissions only. `size` is the argument's exact size. A copy's arguments
- * are dst, src and size; a fill's, dst and size. Each edit must leave a valid step: to swap or
- * replace both buffers of a copy, set its size to 0 first. */
+ * are dst, src and size; a fill's, dst and size. A copy may overlap itself between edits, as
+ * when its buffers are swapped, but not when it is submitted. */
 KEEL_API keel_status keel_batch_set_arg(keel_batch *batch, uint32_t step, uint32_t index,
                                         const void *value, size_t size);
 KEEL_API keel_status keel_batch_set_launch(keel_batch *batch, uint32_t step,

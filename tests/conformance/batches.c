@@ -351,3 +351,21 @@ TEST(bad_input_is_refused_and_the_batch_stays_usable)
     test_sync(test_stream());
     assert_memory_equal(word, ((uint32_t[]){7, 7}), 8);
 }
+
+TEST(a_copy_can_swap_its_buffers_but_is_not_submitted_halfway)
+{
+    char *a = memset(test_alloc(KEEL_MEM_HOST, 64), 'a', 64), *b = test_alloc(KEEL_MEM_HOST, 64);
+    keel_batch *batch;
+    assert_ok(keel_batch_create(test_device(), 0, &batch));
+    assert_ok(keel_batch_copy(batch, b, a, 64, NULL));
+    assert_ok(keel_batch_seal(batch));
+
+    assert_ok(keel_batch_set_arg(batch, 0, 0, &a, sizeof a));
+    assert_invalid(keel_stream_submit(test_stream(), batch));
+    assert_message("step 0");
+    assert_ok(keel_batch_set_arg(batch, 0, 1, &b, sizeof b));
+    memset(b, 'b', 64);
+    assert_ok(keel_stream_submit(test_stream(), batch));
+    test_sync(test_stream());
+    assert_bytes(a, 'b', 64);
+}
