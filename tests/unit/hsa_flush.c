@@ -53,10 +53,10 @@ static void on_write(int number, siginfo_t *info, void *context)
     set_writable(watch.memory, store);
 }
 
-static void watch_begin(const volatile void *memory, const volatile void *go)
+static void watch_begin(keel_device *owner, const volatile void *memory, const volatile void *go)
 {
     hsa_amd_hdp_flush_t registers = {0};
-    assert_int_equal(rocr.agent_get_info((hsa_agent_t){keel_device_native(test_device())},
+    assert_int_equal(rocr.agent_get_info((hsa_agent_t){keel_device_native(owner)},
                                          (hsa_agent_info_t)HSA_AMD_AGENT_INFO_HDP_FLUSH,
                                          &registers),
                      HSA_STATUS_SUCCESS);
@@ -89,7 +89,8 @@ static void watch_end(const char *expected)
 /* ---- Streams ---- */
 
 static struct {
-    uint32_t *input; /* HOST_VISIBLE */
+    keel_device *owner; /* of the input */
+    uint32_t *input;
     uint64_t *output;
     uint32_t value;
     keel_kernel *mix;
@@ -98,6 +99,7 @@ static struct {
 
 static void prepare_work(keel_mem_kind kind)
 {
+    work.owner = test_device();
     work.input = test_alloc(kind, MIB);
     work.output = test_alloc(KEEL_MEM_FINE, MIB);
     work.mix = test_kernel("mix");
@@ -116,7 +118,7 @@ static void check_operation(void (*queue_it)(void), const char *expected)
 {
     struct hold *hold = hold_stream(test_stream());
     hold_wait_reached(hold);
-    watch_begin(work.input, slot_at(0));
+    watch_begin(work.owner, work.input, slot_at(0));
     *(volatile uint32_t *)work.input = 1;
     queue_it();
     watch_end(expected);
@@ -140,6 +142,15 @@ TEST(a_launch_does_not_flush_while_no_host_visible_memory_exists)
 {
     prepare_work(KEEL_MEM_HOST);
     check_operation(launch, "S");
+}
+
+TEST_ALONE_WITH(a_launch_flushes_a_peer_whose_memory_it_reaches, "KEEL_VGPU_GPUS=2")
+{
+    prepare_work(KEEL_MEM_HOST);
+    work.owner = test_second_gpu();
+    assert_ok(keel_alloc(work.owner, KEEL_MEM_HOST_VISIBLE, KIB, (void **)&work.input));
+    assert_ok(keel_device_enable_peer(test_device(), work.owner));
+    check_operation(launch, "SF");
 }
 
 static void launch_on_device_inputs(void)
@@ -228,7 +239,7 @@ TEST(a_callback_is_followed_by_a_flush_before_the_stream_resumes)
     assert_non_null(gate);
     assert_int_equal(gate->value, 1);
 
-    watch_begin(work.input, &gate->value);
+    watch_begin(work.owner, work.input, &gate->value);
     *(volatile uint32_t *)work.input = 1;
     hold_release(hold);
     test_sync(test_stream());
@@ -239,14 +250,14 @@ TEST(a_callback_is_followed_by_a_flush_before_the_stream_resumes)
 
 TEST(a_host_flush_writes_the_register)
 {
-    watch_begin(NULL, NULL);
+    watch_begin(test_device(), NULL, NULL);
     assert_ok(keel_host_flush(test_device()));
     watch_end("F");
 }
 
 TEST(an_rdma_flush_writes_the_register)
 {
-    watch_begin(NULL, NULL);
+    watch_begin(test_device(), NULL, NULL);
     assert_ok(keel_rdma_flush(test_device()));
     watch_end("F");
 }
@@ -266,21 +277,21 @@ TEST_ALONE_WITH(a_device_inbox_is_flushed_around_each_publication, WITH_INBOX)
                               .message_size = size,
                               .flags = KEEL_CHANNEL_DEVICE_INBOX};
     keel_channel *channel;
-    watch_begin(NULL, NULL);
+    watch_begin(test_device(), NULL, NULL);
     assert_ok(keel_channel_create(test_device(), &opts, &channel));
     watch_end("F");
     void *inbox = keel_channel_device_ptr(channel);
     assert_ok(LAUNCH(stream, echo, 1, 1, &inbox, &size, &count));
 
-    watch_begin(inbox, NULL);
+    watch_begin(test_device(), inbox, NULL);
     assert_ok(keel_channel_send(channel, &message, PATIENCE));
     watch_end("SFSF");
 
-    watch_begin(inbox, NULL);
+    watch_begin(test_device(), inbox, NULL);
     assert_ok(keel_channel_receive(channel, &message, PATIENCE));
     watch_end("SF");
 
-    watch_begin(inbox, NULL);
+    watch_begin(test_device(), inbox, NULL);
     assert_ok(keel_channel_close(channel));
     watch_end("FSF");
     test_sync(stream);
