@@ -4,10 +4,9 @@
 
 #define ROUNDS  41
 #define BATCHES 5 /* in a burst */
-/* HIP has a small ring of signals for each stream. A longer burst of its frees waits for the GPU,
- * and would charge HIP for the device's time. */
-#define SIGNAL_BURST 16
-#define BLOCK_SIZE   4096
+/* In a longer burst hipFreeAsync waits for the GPU, and HIP would be charged the device's time. */
+#define FREE_BURST 4
+#define BLOCK_SIZE 4096
 
 struct scene {
     struct rig rig;
@@ -192,7 +191,7 @@ static const struct cost {
      "HIP",
      keel_blocks,
      hip_blocks,
-     SIGNAL_BURST,
+     FREE_BURST,
      {TIMES_BETTER, 20}},
 };
 
