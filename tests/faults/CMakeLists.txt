@@ -6,8 +6,12 @@ foreach(name malloc calloc aligned_alloc realloc strdup strndup free pthread_cre
   target_link_options(keel_test_shim INTERFACE "LINKER:--wrap=${name}")
 endforeach()
 
+# The tour has few threads, so one of the sweeps is enough for TSan.
+if(KEEL_SANITIZE MATCHES thread)
+  set(sweeps heap_calls)
+endif()
 keel_platform_test(faults_sweep SOURCES sweep.c tour.c INTERNAL LIBRARIES keel_test_shim
-                   PLATFORMS rocr6 cuda-server TIMEOUT 300)
+                   PLATFORMS rocr6 cuda-server ARGS ${sweeps} TIMEOUT 300)
 
 # Without built-in kernels, copies and fills make other driver calls.
 if(TARGET keel_no_builtins)
