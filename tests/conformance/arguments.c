@@ -16,6 +16,8 @@ static void check_stream_works(void)
 
 static void expect_null_refused(const char *call, keel_status status)
 {
+    if (status == KEEL_ERR_UNSUPPORTED && strstr(keel_last_error(), "no HSA backend"))
+        return; /* keel/hsa.h, in a build without it */
     bool releases =
         strstr(call, "_destroy(") || strstr(call, "keel_device_close(") || strstr(call, "_unload(");
     check_status(status, releases ? KEEL_OK : KEEL_ERR_INVALID_ARGUMENT, call, __FILE__, __LINE__);
