@@ -23,19 +23,6 @@ static const char help[] =
     "\n"
     "HIP is measured too if it can be loaded. A missed target does not change the exit status.\n";
 
-static void (*const groups[])(struct bench *bench) = {
-    bench_start_up,
-    bench_costs,
-    bench_raw_submit,
-    bench_full_stream,
-    bench_driver,
-    bench_paths,
-    bench_copies,
-    bench_pools,
-    bench_regcache,
-    NULL,
-};
-
 static struct result *latest(struct bench *bench)
 {
     return &bench->results[bench->result_count - 1];
@@ -141,8 +128,15 @@ static const char *read_options(struct bench *bench, int argc, char **argv, char
 
 static int run(struct bench *bench, const char *plot)
 {
-    for (size_t i = 0; groups[i]; i++)
-        groups[i](bench);
+    bench_start_up(bench);
+    bench_costs(bench);
+    bench_raw_submit(bench);
+    bench_full_stream(bench);
+    bench_driver(bench);
+    bench_paths(bench);
+    bench_copies(bench);
+    bench_pools(bench);
+    bench_regcache(bench);
     if (!bench->result_count)
         return cli_usage_error("no benchmark's name contains the filter: --list shows the names");
     if (bench->listing)

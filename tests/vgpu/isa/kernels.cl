@@ -1,10 +1,10 @@
 /* The interpreter's test kernels. Each takes an input and an output array. */
 #include "formulas.h"
 
-#define KERNEL(name)  kernel void name(global u64 *in, global u64 *out)
-#define LOCAL_ID      __builtin_amdgcn_workitem_id_x()
-#define GROUP_ID      __builtin_amdgcn_workgroup_id_x()
-#define ORDER         __ATOMIC_SEQ_CST
+#define KERNEL(name) kernel void name(global u64 *in, global u64 *out)
+#define LOCAL_ID     __builtin_amdgcn_workitem_id_x()
+#define GROUP_ID     __builtin_amdgcn_workgroup_id_x()
+#define ORDER        __ATOMIC_SEQ_CST
 
 static void barrier(void)
 {
