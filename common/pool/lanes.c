@@ -4,6 +4,7 @@
  * Requests that need both are served by window.c. */
 #include <stdlib.h>
 
+#include "callback.h"
 #include "state.h"
 
 struct lane *lane_open(keel_pool *pool, const keel_stream *stream)
@@ -84,6 +85,15 @@ static void await_ticket(uint64_t ticket)
 void lanes_poll(keel_pool *pool)
 {
     advance_lanes(pool, poll_ticket);
+}
+
+keel_status lanes_check_drain(const keel_pool *pool)
+{
+    lanes_for_each(lane, pool)
+        for (uint64_t ticket = 0; (ticket = next_ticket(pool, lane, ticket_index(ticket)));)
+            if (!ticket_passed(ticket))
+                TRY(callback_check_wait(ticket_stream(ticket)));
+    return KEEL_OK;
 }
 
 void lanes_drain(keel_pool *pool)

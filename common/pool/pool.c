@@ -199,6 +199,10 @@ keel_status keel_pool_destroy(keel_pool *pool)
     if (pool->is_default)
         return fail_argument("a default pool belongs to its device, and ends when that is closed; "
                              "keel_pool_trim gives its idle memory back");
+    pool_lock(pool);
+    keel_status status = lanes_check_drain(pool);
+    pool_unlock(pool);
+    TRY(status);
     TRY(chunks_check_holds(pool));
     if (pool->device)
         device_detach(pool->device, &pool->child);

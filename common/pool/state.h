@@ -157,6 +157,9 @@ void lanes_poll(keel_pool *pool);
 /* Waits until no free is pending on a GPU that still works. Leaves the lock. */
 void lanes_drain(keel_pool *pool);
 
+/* Refuses if that would never end, since a free is queued behind the calling callback. */
+keel_status lanes_check_drain(const keel_pool *pool);
+
 uint64_t lanes_pending_bytes(const keel_pool *pool);
 void lanes_destroy(keel_pool *pool);
 

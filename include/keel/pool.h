@@ -66,7 +66,7 @@ KEEL_API keel_status keel_pool_destroy(keel_pool *pool);
 KEEL_API keel_status keel_pool_default(keel_device *device, keel_mem_kind kind, keel_pool **out);
 
 /* Never returns a block whose stream-ordered free is still pending. Size 0 gives NULL and
- * KEEL_OK, and a failure gives NULL. KEEL_ERR_OUT_OF_MEMORY has the pool's figures in its message.
+ * KEEL_OK. KEEL_ERR_OUT_OF_MEMORY gives NULL too, and has the pool's figures in its message.
  * Changes driver memory if the pool must grow. */
 KEEL_API keel_status keel_pool_alloc(keel_pool *pool, size_t size, void **out);
 

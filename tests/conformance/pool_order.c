@@ -305,6 +305,42 @@ TEST(destroying_a_pool_waits_for_its_pending_frees)
     test_sync(test_stream());
 }
 
+struct doomed {
+    keel_pool *pool;
+    keel_status status;
+};
+
+static void destroy_pool(void *ctx, keel_status status)
+{
+    struct doomed *doomed = ctx;
+    doomed->status = status == KEEL_OK ? keel_pool_destroy(doomed->pool) : status;
+}
+
+/* On a source, since a driver may wait for the whole device to release memory. */
+TEST(a_callback_can_destroy_a_pool_unless_a_free_is_queued_behind_it)
+{
+    char *next = test_alloc(KEEL_MEM_HOST, BLOCK);
+    keel_source source = {sizeof(source), &next, lend, forget};
+    keel_pool_opts opts = {.struct_size = sizeof(opts), .source = &source, .growth_size = BLOCK};
+    struct doomed doomed;
+    assert_ok(keel_pool_create(test_device(), &opts, &doomed.pool));
+    keel_stream *stream = test_stream();
+
+    struct hold *hold = hold_stream(stream);
+    assert_ok(keel_stream_call(stream, destroy_pool, &doomed));
+    assert_ok(keel_pool_free_async(doomed.pool, take(doomed.pool, KIB), stream));
+    hold_release(hold);
+    test_sync(stream);
+    assert_int_equal(doomed.status, KEEL_ERR_INVALID_ARGUMENT);
+
+    hold = hold_stream(stream);
+    assert_ok(keel_pool_free_async(doomed.pool, take(doomed.pool, KIB), stream));
+    assert_ok(keel_stream_call(stream, destroy_pool, &doomed));
+    hold_release(hold);
+    test_sync(stream);
+    assert_ok(doomed.status);
+}
+
 static void run_rounds_with_trims(uint32_t flags)
 {
     enum {
