@@ -11,6 +11,11 @@ configure_file(on.in "${KEEL_ON_PLATFORM}" @ONLY)
 configure_file(run-on-hardware ../run-on-hardware COPYONLY)
 configure_file(leaks.supp leaks.supp COPYONLY)
 configure_file(races.supp races.supp COPYONLY)
+if(KEEL_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
+  execute_process(COMMAND "${CMAKE_C_COMPILER}" -print-prog-name=llvm-symbolizer
+                  OUTPUT_VARIABLE symbolizer OUTPUT_STRIP_TRAILING_WHITESPACE)
+  configure_file(llvm-symbolizer.in llvm-symbolizer @ONLY)
+endif()
 
 if(NOT with_hsa)
   return()
