@@ -39,3 +39,6 @@ file(RELATIVE_PATH libdir_from_bindir "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_IN
 set_property(SOURCE vgpu.c PROPERTY COMPILE_DEFINITIONS
              KEEL_LIBDIR_FROM_BINDIR="${libdir_from_bindir}")
 add_dependencies(keel_cli keel_vgpu)
+if(TARGET keel_verbs) # which `keel doctor` loads
+  add_dependencies(keel_cli keel_verbs)
+endif()
