@@ -170,6 +170,16 @@ TEST(what_is_no_log_is_refused_with_the_reason)
     expect(reader_of_bytes("\x1f\x8b\x08\0\0", 5), TRACE_UNREADABLE, "not CSV text");
 }
 
+TEST(no_stream_has_several_spellings)
+{
+    struct trace_reader *reader = reader_of("Action,Pointer,Size,Stream\n"
+                                            "free,1,1,0\nfree,1,1,0x0\nfree,1,1,0.0\n"
+                                            "free,1,1,(nil)\nfree,1,1,\n");
+
+    for (int i = 0; i < 5; i++)
+        assert_int_equal(next_event(reader).stream, 0);
+}
+
 TEST(time_passes_midnight_and_never_goes_back)
 {
     static const uint64_t expected_ms[] = {0, 0, 1250, 1250, 2000};

@@ -180,7 +180,7 @@ static bool append_digits(uint64_t *value, const char *text, size_t count)
 static bool parse_handle(const char *text, uint64_t *value)
 {
     *value = 0;
-    if (strcasecmp(text, "(nil)") == 0)
+    if (strcasecmp(text, "(nil)") == 0 || strcmp(text, "0.0") == 0)
         return true;
 
     size_t digits = strspn(text, DIGITS);
