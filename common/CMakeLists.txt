@@ -23,6 +23,7 @@ target_sources(keel_objects PRIVATE
   span.c
   stream.c
   submit.c
+  thread.c
   ticket.c
   trace.c
   trace_json.c

@@ -3,13 +3,12 @@
  * callback may call Keel, delays no other stream, and still runs after a fault. */
 #include "callback.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "gpu.h"
 #include "submit.h"
+#include "thread.h"
 
 struct call {
     struct list link;
@@ -133,16 +132,7 @@ static keel_status start_thread(keel_stream *stream)
     callbacks->stream = stream;
     list_init(&callbacks->calls);
 
-    /* The program's signals are not for Keel's threads to take. */
-    sigset_t all, before;
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV);
-    sigdelset(&all, SIGBUS);
-    sigdelset(&all, SIGFPE);
-    sigdelset(&all, SIGILL);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&callbacks->thread, NULL, serve, callbacks);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = thread_start(&callbacks->thread, serve, callbacks);
     if (error) {
         free(callbacks);
         return fail_native(KEEL_ERR_LIMIT, error,

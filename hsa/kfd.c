@@ -159,6 +159,12 @@ uint32_t kfd_minor_version(void)
     return error ? 0 : version.minor;
 }
 
+/* ROCr has used them since 5.7, and its virtual memory calls of 6.0 are the nearest sign. */
+bool kfd_has_event_ages(void)
+{
+    return rocr.has_vmem && kfd_minor_version() >= 14;
+}
+
 static bool can_read(const char *path)
 {
     FILE *file = fopen(path, "re");

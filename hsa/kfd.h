@@ -19,6 +19,9 @@ void kfd_attach(void);
 /* The minor version of the driver's interface, whose major is 1; 0 if unknown. */
 uint32_t kfd_minor_version(void);
 
+/* Whether ROCr's waits are sure to see a setting of their event that another wait has reset. */
+bool kfd_has_event_ages(void);
+
 /* Whether a NIC's driver can register device addresses. */
 bool kfd_has_peer_memory(void);
 

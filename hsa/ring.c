@@ -1,7 +1,12 @@
 /* Creates and destroys hardware queues. Any thread may call. */
 #include "ring.h"
 
+#include "kfd.h"
 #include "memory.h"
+#include "signals.h"
+#include "thread.h"
+
+#define REMINDER_NS (10 * MS)
 
 /* On a thread of ROCr's, which has suspended the queue. Without a callback it would abort. */
 static void on_queue_error(hsa_status_t native, hsa_queue_t *queue, void *gpu)
@@ -59,9 +64,43 @@ keel_status ring_create(struct ring *ring, struct hsa_gpu *gpu, uint32_t slots,
     return status;
 }
 
+/* To destroy a queue, ROCr sleeps until its handler thread answers, on an event that this thread
+ * sleeps on too. Without event ages the thread can take its own answer, and the destroyer never
+ * wakes. So there a third thread sets the event again and again until the call is over. */
+struct reminder {
+    uint32_t event_id;
+    _Atomic uint32_t done;
+};
+
+static void *remind(void *ctx)
+{
+    struct reminder *reminder = ctx;
+    for (;;) {
+        futex_wait_for(&reminder->done, false, REMINDER_NS);
+        if (reminder->done)
+            return NULL;
+        kfd_event_set(reminder->event_id);
+    }
+}
+
+static void destroy_native(hsa_queue_t *queue)
+{
+    const amd_signal_t *fields = signal_fields(((amd_queue_t *)queue)->queue_inactive_signal);
+    bool can_hang = fields && fields->event_mailbox_ptr && !kfd_has_event_ages();
+    struct reminder reminder = {.event_id = can_hang ? fields->event_id : 0};
+    pthread_t thread;
+    bool reminding = can_hang && thread_start(&thread, remind, &reminder) == 0;
+    rocr.queue_destroy(queue);
+    if (reminding) {
+        reminder.done = true;
+        futex_wake(&reminder.done, 1);
+        pthread_join(thread, NULL);
+    }
+}
+
 void ring_destroy(struct ring *ring)
 {
     if (ring->native)
-        rocr.queue_destroy(ring->native);
+        destroy_native(ring->native);
     ring->native = NULL;
 }

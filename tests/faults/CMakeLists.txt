@@ -29,4 +29,6 @@ add_dependencies(faults_drivers keel)
 
 keel_platform_test(faults_mixed SOURCES mixed.c PLATFORMS mixed)
 
+keel_platform_test(faults_lost_wake SOURCES lost_wake.c PLATFORMS rocr)
+
 keel_platform_test(soak SOURCES soak.c KERNELS other PLATFORMS rocr rocr6-strict cuda-server)

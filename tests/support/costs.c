@@ -82,8 +82,9 @@ EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
     return *block ? 0 : ENOMEM;
 }
 
-/* The virtual GPU answers these without entering the kernel; on hardware each is a system call. */
-EXPORT int ioctl(int fd, unsigned long request, ...)
+/* The virtual GPU answers these without entering the kernel; on hardware each is a system call.
+ * A test may bring its own. */
+__attribute__((weak)) EXPORT int ioctl(int fd, unsigned long request, ...)
 {
     static int (*_Atomic next)(int, unsigned long, ...);
     if (!next)
