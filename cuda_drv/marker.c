@@ -13,6 +13,7 @@
 #define FIRST_PATIENCE (200 * MS)
 #define FIRST_TRIES    4
 #define PATIENCE       (200 * US)
+#define SLEW_DIVISOR   2000 /* 500 ppm, well above the drift of two crystals */
 
 keel_status cuda_marker_create(struct gpu *gpu, bool timed, struct marker **out)
 {
@@ -64,10 +65,20 @@ static drv_result time_by_anchor(const struct cuda_gpu *gpu, drv_event event, ui
     return DRV_SUCCESS;
 }
 
+/* One operation may start by the old anchor and end by the new, so a poor first reading is put
+ * right little by little. An error that no reading explains, as after a suspend, goes at once. */
+static uint64_t slew(uint64_t from, uint64_t to, uint64_t age)
+{
+    uint64_t error = MIN(to - from, from - to), step = age / SLEW_DIVISOR;
+    if (error <= step || error > FIRST_PATIENCE)
+        return to;
+    return to > from ? from + step : from - step;
+}
+
 /* The new anchor passed between two readings of the CPU's clock. Its time by the old anchor stands
  * if it lies between them, so that times jump only as far as the clocks have drifted. With no old
  * anchor the later reading does, so that no work seems to start before it was queued. */
-static drv_result renew_anchor(struct cuda_gpu *gpu, uint64_t *uncertainty)
+static drv_result renew_anchor(struct cuda_gpu *gpu, bool in_use, uint64_t *uncertainty)
 {
     uint64_t before = now_ns(), deadline = before + (gpu->anchor_ns ? PATIENCE : FIRST_PATIENCE);
     gpu->next_try_ns = deadline + ANCHOR_RETRY;
@@ -87,7 +98,8 @@ static drv_result renew_anchor(struct cuda_gpu *gpu, uint64_t *uncertainty)
     drv_event old = gpu->anchor;
     gpu->anchor = gpu->next_anchor;
     gpu->next_anchor = old;
-    gpu->anchor_ns = MIN(MAX(expected, before), after);
+    uint64_t measured = MIN(MAX(expected, before), after);
+    gpu->anchor_ns = in_use ? slew(expected, measured, after - gpu->anchor_ns) : measured;
     gpu->next_try_ns = after + ANCHOR_LIFE;
     *uncertainty = after - before;
     return DRV_SUCCESS;
@@ -97,7 +109,7 @@ static drv_result time_of(struct cuda_gpu *gpu, drv_event event, uint64_t *ns)
 {
     uint64_t uncertainty;
     if (now_ns() >= gpu->next_try_ns)
-        DRV_TRY(renew_anchor(gpu, &uncertainty));
+        DRV_TRY(renew_anchor(gpu, true, &uncertainty));
     return gpu->anchor_ns ? time_by_anchor(gpu, event, ns) : DRV_ERROR_NOT_READY;
 }
 
@@ -114,7 +126,7 @@ drv_result cuda_clock_open(struct cuda_gpu *gpu)
     uint64_t uncertainty = UINT64_MAX;
     int tries = FIRST_TRIES;
     do
-        DRV_TRY(renew_anchor(gpu, &uncertainty));
+        DRV_TRY(renew_anchor(gpu, false, &uncertainty));
     while (gpu->anchor_ns && uncertainty > PATIENCE && --tries);
     return DRV_SUCCESS;
 }
