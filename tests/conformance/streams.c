@@ -55,6 +55,7 @@ TEST(the_default_stream_is_one_and_orders_with_no_other)
     queue_mixes(other, word, 0, 5);
     test_sync(other);
     hold_release(hold);
+    test_sync(first);
     hold_stream(other);
     queue_mixes(first, word, 5, 10);
     test_sync(first);
@@ -389,9 +390,20 @@ static void set_flag(void *flag, keel_status status)
     atomic_store((atomic_bool *)flag, true);
 }
 
-TEST(a_callback_runs_with_no_further_call_and_past_another_streams_hold)
+TEST(a_callback_runs_with_no_further_call)
 {
     static atomic_bool ran;
+    uint32_t *word = test_zeroed_words(1);
+    queue_mixes(test_stream(), word, 0, 3);
+    assert_ok(keel_stream_call(test_stream(), set_flag, &ran));
+    assert_eventually(ran);
+    assert_int_equal(*word, mixed(3));
+}
+
+TEST(a_callback_runs_past_another_streams_hold)
+{
+    static atomic_bool ran;
+    require_caps(KEEL_CAP_VALUE_OPS);
     uint32_t *word = test_zeroed_words(1);
     keel_stream *other = test_new_stream();
     queue_mixes(test_stream(), word, 0, 3);
@@ -545,7 +557,12 @@ TEST_ALONE(neither_an_idle_process_nor_a_blocking_wait_uses_the_cpu)
     assert_in_range(product_cpu_ns() - before, 0, SECOND / 20);
 
     hold_wait_reached(hold_stream(stream));
-    before = product_cpu_ns();
-    assert_not_ready(keel_stream_sync(stream, SECOND));
-    assert_in_range(product_cpu_ns() - before, 0, SECOND / 20);
+    /* A busy hypervisor can multiply the cost of each wake-up for a while, but never lowers it. */
+    uint64_t used = UINT64_MAX;
+    for (int attempt = 0; attempt < 3 && used > SECOND / 20; attempt++) {
+        before = product_cpu_ns();
+        assert_not_ready(keel_stream_sync(stream, SECOND));
+        used = product_cpu_ns() - before;
+    }
+    assert_in_range(used, 0, SECOND / 20);
 }

@@ -28,7 +28,7 @@ include_guard(GLOBAL)
 set(KEEL_ROCM_PREFIX "" CACHE PATH "A ROCm 6 installation, for tests and benchmarks")
 
 set(KEEL_HSA_PLATFORMS rocr rocr6 rocr6-strict rocr-minimal)
-set(KEEL_CUDA_PLATFORMS cuda-server cuda-consumer cuda-old)
+set(KEEL_CUDA_PLATFORMS cuda-server cuda-consumer cuda-limited cuda-old)
 set(KEEL_PLATFORMS ${KEEL_HSA_PLATFORMS} ${KEEL_CUDA_PLATFORMS})
 set(KEEL_ON_PLATFORM "${PROJECT_BINARY_DIR}/tests/on")
 
