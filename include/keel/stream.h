@@ -91,9 +91,9 @@ KEEL_API keel_status keel_stream_fill(keel_stream *stream, void *dst, size_t siz
                                       const void *pattern, size_t pattern_size);
 
 /* Runs fn once on a Keel thread, in stream order, even after a fault (which `status` reports).
- * Later work waits for fn to return, and sees what it wrote. Each stream has its own such thread,
- * but without KEEL_CAP_VALUE_OPS one that blocks may stop other streams at their callbacks.
- * fn may call Keel, but not wait for its own stream. */
+ * Later work waits for fn to return, and sees what it wrote. Each stream has its own such thread.
+ * fn may call Keel, but not wait for its own stream. On CUDA without KEEL_CAP_VALUE_OPS, an fn that
+ * blocks may stop other streams at their callbacks. */
 KEEL_API keel_status keel_stream_call(keel_stream *stream,
                                       void (*fn)(void *ctx, keel_status status), void *ctx);
 

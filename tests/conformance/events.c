@@ -62,7 +62,7 @@ TEST(a_wait_keeps_the_record_that_it_was_given)
 
 TEST(a_wait_that_runs_late_still_finds_its_record_complete)
 {
-    require_caps(KEEL_CAP_VALUE_OPS); /* for holds that end independently */
+    require_independent_holds();
     keel_stream *early = test_new_stream(), *late = test_new_stream();
     keel_event *event = test_new_event();
     struct hold *early_hold = hold_stream(early), *late_hold = hold_stream(late);

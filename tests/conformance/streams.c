@@ -403,7 +403,7 @@ TEST(a_callback_runs_with_no_further_call)
 TEST(a_callback_runs_past_another_streams_hold)
 {
     static atomic_bool ran;
-    require_caps(KEEL_CAP_VALUE_OPS);
+    require_independent_holds();
     uint32_t *word = test_zeroed_words(1);
     keel_stream *other = test_new_stream();
     queue_mixes(test_stream(), word, 0, 3);

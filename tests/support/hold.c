@@ -33,6 +33,12 @@ static void release_and_drop(void *hold)
     drop(hold);
 }
 
+void require_independent_holds(void)
+{
+    if (!test_has_caps(KEEL_CAP_RAW_QUEUE) && !test_has_caps(KEEL_CAP_VALUE_OPS))
+        skip_because("without raw queues or value waits, one driver thread holds all streams");
+}
+
 struct hold *hold_stream(keel_stream *stream)
 {
     struct hold *hold = calloc(1, sizeof *hold);

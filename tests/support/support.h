@@ -168,6 +168,9 @@ void test_download(void *dst, const void *src, size_t size);
 
 struct hold;
 
+/* Skips where a hold on one stream may stop another at its callback. */
+void require_independent_holds(void);
+
 /* Nothing queued after this runs until the release, or the end of the case. */
 struct hold *hold_stream(keel_stream *stream);
 
